@@ -1,0 +1,94 @@
+//! The pod's readiness, the agent's metrics and Varnish's, each on a port of its own. Readiness asks nothing of
+//! the other two, so a fault in metrics never takes a pod out of service.
+
+use super::{Layout, State};
+use crate::{
+    api::names,
+    telemetry::{
+        http::{self, not_found, verdict},
+        metrics::{exposition, register},
+    },
+    varnish::counters,
+};
+use ::http::StatusCode;
+use anyhow::{Context, ensure};
+use prometheus::IntGauge;
+use std::{sync::Arc, time::Duration};
+use tokio::{
+    process::Command,
+    sync::{Mutex, watch},
+    time::timeout,
+};
+
+pub async fn serve(layout: &Layout, state: watch::Receiver<State>) -> anyhow::Result<()> {
+    let probed = state.clone();
+    let health = http::serve(http::bind(names::HEALTH_PORT, "health").await?, move |path| {
+        std::future::ready(match &*path {
+            "/healthz" => verdict(Ok(())),
+            "/readyz" => verdict(
+                probed.borrow().serving.then_some(()).ok_or_else(|| "varnishd does not serve the cluster's VCL".into()),
+            ),
+            _ => not_found(),
+        })
+    });
+
+    let rejected = register(IntGauge::new(
+        "varnish_vcl_compilation_error",
+        "1 while the VCL that this pod should run does not load.",
+    ));
+    let reported = state.clone();
+    let own = metrics(names::AGENT_METRICS_PORT, move || {
+        rejected.set(reported.borrow().report.as_ref().is_some_and(|report| report.failure.is_some()).into());
+        std::future::ready(exposition())
+    });
+
+    // One varnishstat at a time, however many scrapes.
+    let layout = Arc::new(Mutex::new(layout.clone()));
+    let varnish = metrics(names::VARNISH_METRICS_PORT, move || {
+        let (layout, state) = (layout.clone(), state.borrow().clone());
+        async move { scrape(&*layout.lock().await, state).await }
+    });
+    tokio::join!(health, own, varnish);
+    Ok(())
+}
+
+async fn metrics<F: Future<Output = String> + Send + 'static>(
+    port: u16,
+    scrape: impl Fn() -> F + Clone + Send + Sync + 'static,
+) {
+    let route = move |path: String| {
+        let scrape = (path == "/metrics").then(&scrape);
+        async move {
+            let Some(scrape) = scrape else { return not_found() };
+            (StatusCode::OK, scrape.await)
+        }
+    };
+    match http::bind(port, "metrics").await {
+        Ok(listener) => http::serve(listener, route).await,
+        Err(error) => tracing::error!("{error:#}"),
+    }
+}
+
+/// Varnish's counters, in Prometheus' text format.
+pub async fn scrape(layout: &Layout, state: State) -> String {
+    let json = if state.serving {
+        varnishstat(layout).await.inspect_err(|error| tracing::warn!("{error:#}")).ok()
+    } else {
+        None
+    };
+    // Thousands of backends make megabytes, and the agent's one thread has members to deliver.
+    let translate = move || counters::exposition(json.as_deref(), &state.active_vcl, &state.version);
+    tokio::task::spawn_blocking(translate).await.unwrap_or_default()
+}
+
+async fn varnishstat(layout: &Layout) -> anyhow::Result<String> {
+    let mut command = Command::new(&layout.varnishstat);
+    // varnishd is in another container, so its process cannot be seen from here.
+    command.args(["-j", "-t", "1", "-n"]).arg(&layout.work_dir).env("VSM_NOPID", "1").kill_on_drop(true);
+    let output = timeout(Duration::from_secs(8), command.output())
+        .await
+        .context("varnishstat hangs")?
+        .context("cannot run varnishstat")?;
+    ensure!(output.status.success(), "varnishstat: {}", String::from_utf8_lossy(&output.stderr).trim());
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,46 @@
+//! The VCL folder. Files must be at their own paths for absolute includes; only the loader compiles, so no
+//! compile ever sees a mix of two revisions.
+
+use crate::{
+    agent::{Layout, replace_file},
+    vcl::Rendered,
+};
+use std::{fs, io, path::PathBuf};
+
+pub struct VclDir {
+    dir: PathBuf,
+    /// Names the files that we wrote. The others there, such as the user's mounts, are not ours to delete.
+    list: PathBuf,
+    digest: Option<String>,
+}
+
+impl VclDir {
+    pub fn new(layout: &Layout) -> Self {
+        Self { dir: layout.vcl_dir.clone(), list: layout.run_dir.join("vcl-files"), digest: None }
+    }
+
+    pub fn hold(&mut self, rendered: &Rendered) -> io::Result<()> {
+        if self.digest.as_ref() == Some(&rendered.digest) {
+            return Ok(());
+        }
+        self.digest = None;
+        for stale in fs::read_to_string(&self.list)
+            .unwrap_or_default()
+            .lines()
+            .filter(|name| !rendered.files.contains_key(*name))
+        {
+            _ = fs::remove_file(self.dir.join(stale));
+        }
+        replace_file(&self.list, rendered.files.keys().map(String::as_str).collect::<Vec<_>>().join("\n").as_bytes())?;
+        for (name, content) in &rendered.files {
+            let path = self.dir.join(name);
+            if fs::read(&path).ok().as_ref() != Some(content) {
+                replace_file(&path, content).map_err(|error| {
+                    io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display()))
+                })?;
+            }
+        }
+        self.digest = Some(rendered.digest.clone());
+        Ok(())
+    }
+}

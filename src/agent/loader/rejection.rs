@@ -1,0 +1,69 @@
+//! Why varnishd refused a VCL, and whether trying again can help.
+
+use crate::{api::status::Problem, queue::Backoff, varnish::admin::status};
+use std::time::Duration;
+use tokio::time::Instant;
+
+const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
+const ACL_HINT: &str = "Since Varnish 7.0 an ACL entry such as \"10.1.2.3\"/16 is an error. Write the network's own \
+                        address, or declare the ACL as `acl NAME -pedantic {`.";
+
+pub struct Rejection {
+    pub problem: Problem,
+    digest: String,
+    attempts: u32,
+    crashes: u32,
+    retry_at: Option<Instant>,
+}
+
+impl Rejection {
+    pub fn new(code: u16, text: &str, digest: &str, earlier: Option<&Self>) -> Self {
+        let attempts = 1 + earlier.filter(|earlier| earlier.digest == digest).map_or(0, |earlier| earlier.attempts);
+        let crashes = u32::from(code == status::CHILD_DIED) + earlier.map_or(0, |earlier| earlier.crashes);
+        // The status is the same for a typo and for a host that does not resolve yet, so here the words decide.
+        let is_mistake = code == status::PARAMETER && text.contains("VCC-compiler") && !text.contains("resolve");
+        let noise = ["Message from VCC-compiler", "Running VCC-compiler failed", "VCL compilation failed"];
+        let lines =
+            text.lines().filter(|line| !line.trim().is_empty() && !noise.iter().any(|noise| line.starts_with(noise)));
+        let hint = text.contains("Netmask mismatch").then_some(ACL_HINT);
+        let crash = (code == status::CHILD_DIED).then_some("varnishd's child process died while it loaded the VCL.");
+        let message = hint.into_iter().chain(crash).chain(lines).collect::<Vec<_>>().join("\n");
+        Self {
+            problem: Problem::new(
+                if code == status::PARAMETER { "VCLCompilationError" } else { "ReloadError" },
+                message,
+            ),
+            digest: digest.to_owned(),
+            attempts,
+            crashes,
+            retry_at: (!is_mistake).then(|| Instant::now() + BACKOFF.delay(attempts)),
+        }
+    }
+
+    /// Whether a rendering with this digest is not worth a load now. One crash may be chance; after a second,
+    /// each further try would only empty the cache again.
+    pub fn stands(&self, digest: &str) -> bool {
+        self.crashes >= 2 || (self.digest == digest && self.retry_at.is_none_or(|at| Instant::now() < at))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    async fn is_retried(code: u16, text: &str, times: usize) -> bool {
+        let rejection =
+            (0..times).fold(None, |earlier, _| Some(Rejection::new(code, text, "a", earlier.as_ref()))).unwrap();
+        assert!(rejection.stands("a"));
+        tokio::time::sleep(BACKOFF.longest).await;
+        !rejection.stands("a")
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn only_faults_that_may_pass_are_retried() {
+        assert!(!is_retried(106, "Message from VCC-compiler:\nExpected ';'", 1).await);
+        assert!(is_retried(106, "Message from VCC-compiler:\nBackend host could not be resolved", 50).await);
+        assert!(is_retried(106, "Running C-compiler failed, signal 9", 50).await);
+        assert!(is_retried(400, "", 1).await && !is_retried(400, "", 2).await);
+    }
+}

@@ -1,0 +1,79 @@
+//! The `VarnishCluster` API, the names of what a cluster owns, and the formats that operator and pods exchange.
+//! No I/O.
+
+pub mod crd;
+mod embedded;
+pub mod exchange;
+mod key;
+mod kind;
+pub mod names;
+mod pod;
+pub mod spec;
+pub mod status;
+
+pub use key::Key;
+pub use kind::Kind;
+pub use pod::{CachePod, Pod, PodLabels};
+
+use std::collections::BTreeMap;
+
+pub type Labels = BTreeMap<String, String>;
+
+/// A `VarnishCluster` that parsed, with the metadata that decides what it owns.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Cluster {
+    pub key: Key,
+    pub uid: String,
+    pub labels: Labels,
+    /// The value of the annotation [`names::RESTART`].
+    pub restart: Option<String>,
+    pub spec: spec::Spec,
+}
+
+impl Cluster {
+    pub fn name(&self) -> &str {
+        self.key.name()
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.key.namespace()
+    }
+
+    /// The key of one of its objects in its own namespace.
+    pub fn child(&self, name: fn(&str) -> String) -> Key {
+        self.key.sibling(&name(self.name()))
+    }
+
+    /// Sorted, and each once.
+    pub fn backend_namespaces(&self) -> Vec<&str> {
+        let mut namespaces: Vec<_> = self.spec.backend.namespaces.iter().map(String::as_str).collect();
+        namespaces.sort_unstable();
+        namespaces.dedup();
+        if namespaces.is_empty() { vec![self.namespace()] } else { namespaces }
+    }
+
+    /// `shop/cache`, with `spec` laid over the smallest valid one.
+    #[cfg(test)]
+    pub fn example(spec: serde_json::Value) -> Self {
+        let mut whole =
+            serde_json::json!({"backend": {"selector": {"app": "web"}, "port": 8080}, "service": {"port": 80}});
+        whole.as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
+        let spec = serde_json::from_value(whole).unwrap();
+        Self { key: Key::new("shop", "cache"), uid: "0123456789".into(), labels: Labels::new(), restart: None, spec }
+    }
+}
+
+/// A short content hash. Hashes are stored in the API, so this must never change.
+pub fn digest<T: AsRef<[u8]>>(parts: impl IntoIterator<Item = T>) -> String {
+    let mut context = ring::digest::Context::new(&ring::digest::SHA256);
+    for part in parts {
+        context.update(&(part.as_ref().len() as u64).to_be_bytes());
+        context.update(part.as_ref());
+    }
+    hex::encode(&context.finish().as_ref()[..8])
+}
+
+/// At most `most` bytes of `text`, with a mark where it was cut.
+pub fn shorten(text: &str, most: usize) -> String {
+    if text.len() <= most { text.to_owned() } else { format!("{}...", &text[..text.floor_char_boundary(most - 3)]) }
+}

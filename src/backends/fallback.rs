@@ -1,0 +1,127 @@
+//! Lets a pod follow its backends through DNS while no operator publishes them.
+//!
+//! DNS is cached, so even beside a healthy operator it lags by up to its TTL. It may therefore overrule the
+//! published list only on an address about which it has the later news.
+
+use crate::api::exchange::{Group, Member};
+use std::{
+    collections::{BTreeSet, HashMap, HashSet},
+    net::IpAddr,
+    time::Duration,
+};
+use tokio::time::Instant;
+
+/// Longer than a failover of the operator.
+const PATIENCE: Duration = Duration::from_secs(8);
+/// Longer than cluster DNS keeps an answer, which is 30 s by default.
+const MAX_DNS_LAG: Duration = Duration::from_secs(40);
+
+#[derive(Default)]
+pub struct Fallback {
+    started: Option<Instant>,
+    addresses: HashMap<IpAddr, Address>,
+    /// Addresses on which DNS has its way: ready (true) or gone.
+    overruled: HashMap<IpAddr, bool>,
+}
+
+struct Address {
+    published: bool,
+    resolved: bool,
+    /// From when DNS has its way, if the two still disagree then.
+    due: Instant,
+}
+
+impl Fallback {
+    /// `answer` is the latest DNS answer that could be had.
+    pub fn observe(&mut self, group: &Group, answer: &BTreeSet<IpAddr>, now: Instant) {
+        let ready: HashSet<_> = group.members.iter().filter(|member| member.ready).map(|member| member.ip).collect();
+        // At the start we do not know what the operator has just removed.
+        let informed = *self.started.get_or_insert(now) + MAX_DNS_LAG;
+        for ip in ready.iter().chain(answer) {
+            let agreed = ready.contains(ip) && answer.contains(ip);
+            let due = if agreed { now } else { informed };
+            self.addresses.entry(*ip).or_insert(Address { published: agreed, resolved: agreed, due });
+        }
+        for (ip, address) in &mut self.addresses {
+            let (published, resolved) = (ready.contains(ip), answer.contains(ip));
+            if published != address.published {
+                address.due = now + MAX_DNS_LAG;
+            } else if resolved != address.resolved {
+                address.due = address.due.max(now + PATIENCE);
+            }
+            (address.published, address.resolved) = (published, resolved);
+        }
+        self.addresses.retain(|_, address| address.published || address.resolved || address.due > now);
+        // No answer at all may be a fault of DNS, and the old members are no worse than none.
+        let overrules =
+            |address: &Address| !answer.is_empty() && address.published != address.resolved && address.due <= now;
+        self.overruled = self.addresses.iter().filter(|(_, a)| overrules(a)).map(|(ip, a)| (*ip, a.resolved)).collect();
+    }
+
+    pub fn is_overruling(&self) -> bool {
+        !self.overruled.is_empty()
+    }
+
+    pub fn apply(&self, group: &mut Group) {
+        if !self.is_overruling() {
+            return;
+        }
+        let port = group.policy.as_ref().and_then(|policy| policy.port).or_else(|| group.usual_port());
+        let mut unlisted = self.overruled.clone();
+        group.members.retain_mut(|member| {
+            unlisted.remove(&member.ip);
+            let verdict = self.overruled.get(&member.ip).copied();
+            member.ready = verdict.unwrap_or(member.ready);
+            verdict != Some(false)
+        });
+        for (ip, port) in unlisted.into_iter().filter_map(|(ip, ready)| Some((ip, port.filter(|_| ready)?))) {
+            let name = format!("dns__{}", ip.to_string().replace(['.', ':'], "-"));
+            group.members.push(Member { name, ip, port, ready: true, node: String::new() });
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each step is a time in seconds, the published members and the DNS answer, as last digits of addresses.
+    fn members_after(steps: &[(u64, &str, &str)]) -> String {
+        let ip = |digit: char| format!("10.0.0.{digit}").parse().unwrap();
+        let (start, mut fallback, mut group) = (Instant::now(), Fallback::default(), Group::default());
+        for (seconds, published, answer) in steps {
+            let member =
+                |digit: char| Member { name: digit.into(), ip: ip(digit), port: 80, ready: true, node: "a".into() };
+            group.members = published.chars().map(member).collect();
+            fallback.observe(&group, &answer.chars().map(ip).collect(), start + Duration::from_secs(*seconds));
+        }
+        fallback.apply(&mut group);
+        group.members.iter().map(|member| &*member.name).collect::<Vec<_>>().join(" ")
+    }
+
+    #[test]
+    fn dns_takes_over_once_it_has_disagreed_for_a_while() {
+        assert_eq!(members_after(&[(0, "12", "12"), (60, "12", "23"), (65, "12", "23")]), "1 2");
+        assert_eq!(members_after(&[(0, "12", "12"), (60, "12", "23"), (68, "12", "23")]), "2 dns__10-0-0-3");
+    }
+
+    #[test]
+    fn stale_dns_neither_brings_back_a_removed_member_nor_drops_a_new_one() {
+        assert_eq!(members_after(&[(0, "1", "1"), (61, "2", "1"), (95, "2", "1")]), "2");
+        assert_eq!(members_after(&[(0, "2", "1"), (30, "2", "1")]), "2");
+        assert_eq!(
+            members_after(&[(0, "1", "1"), (61, "2", "1"), (62, "3", "1"), (69, "3", "2"), (95, "3", "2")]),
+            "3"
+        );
+    }
+
+    #[test]
+    fn the_operator_has_the_last_word_when_it_returns() {
+        assert_eq!(members_after(&[(0, "1", "1"), (60, "1", "2"), (70, "1", "2"), (71, "2", "2")]), "2");
+    }
+
+    #[test]
+    fn an_empty_answer_keeps_the_members() {
+        assert_eq!(members_after(&[(0, "1", "1"), (10, "1", ""), (500, "1", "")]), "1");
+    }
+}

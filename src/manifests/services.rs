@@ -1,0 +1,108 @@
+//! The Services of a cluster.
+
+use super::{Manifest, if_set, pod_selector};
+use crate::api::{
+    Cluster, Key, Kind,
+    names::{self, component},
+    spec::{Port, ServiceType},
+};
+use serde_json::{Value, json};
+
+pub const METRICS_PORT_NAME: &str = "metrics";
+pub const AGENT_METRICS_PORT_NAME: &str = "ctrl-metrics";
+
+fn port(name: &str, port: i32, target: Value) -> Value {
+    json!({"name": name, "protocol": "TCP", "port": port, "targetPort": target})
+}
+
+/// By number: older Kubernetes finds no named port on a native sidecar.
+fn metrics_ports(metrics_port: i32) -> [Value; 2] {
+    [
+        port(METRICS_PORT_NAME, metrics_port, json!(names::VARNISH_METRICS_PORT)),
+        port(AGENT_METRICS_PORT_NAME, names::AGENT_METRICS_PORT.into(), json!(names::AGENT_METRICS_PORT)),
+    ]
+}
+
+pub fn cache(cluster: &Cluster) -> Manifest {
+    let service = &cluster.spec.service;
+    let [metrics, agent_metrics] = metrics_ports(service.metrics_port);
+    let public = service.r#type == ServiceType::LoadBalancer;
+    let ports = [
+        Some((port("varnish", service.port, json!("varnish")), service.node_port)),
+        Some((metrics, service.metrics_node_port)).filter(|(_, node_port)| !public || *node_port != 0),
+        Some((agent_metrics, service.controller_metrics_node_port)).filter(|(_, node_port)| !public || *node_port != 0),
+    ];
+    let with_node_port = |(mut port, node_port): (Value, i32)| {
+        // One that we leave unset is Kubernetes' to pick, and it keeps its pick across updates.
+        if service.r#type != ServiceType::ClusterIP {
+            port["nodePort"] = if_set(&node_port);
+        }
+        port
+    };
+    let ports: Vec<_> = ports.into_iter().flatten().map(with_node_port).collect();
+    let fields = json!({
+        "metadata": {"annotations": if_set(&service.annotations)},
+        "spec": {"type": service.r#type, "selector": pod_selector(cluster), "ports": ports},
+    });
+    Manifest::new(cluster, Kind::Service, cluster.child(names::service), component::CACHE_SERVICE, fields)
+}
+
+/// Reaches the backends past the cache.
+pub fn no_cache(cluster: &Cluster) -> Manifest {
+    let backend = &cluster.spec.backend;
+    let ports = [port("backend", cluster.spec.service.port, json!(backend.port))];
+    let fields = json!({"spec": {"type": "ClusterIP", "selector": if_set(&backend.selector), "ports": ports}});
+    Manifest::new(cluster, Kind::Service, cluster.child(names::no_cache_service), component::NO_CACHE_SERVICE, fields)
+}
+
+/// Names the cache pods, and has the metrics ports whatever the type of the main Service.
+pub fn headless(cluster: &Cluster) -> Manifest {
+    let [metrics, agent_metrics] = metrics_ports(names::VARNISH_METRICS_PORT.into());
+    let ports = [port("varnish", names::VARNISH_PORT.into(), json!(names::VARNISH_PORT)), metrics, agent_metrics];
+    let fields = json!({"spec": {"clusterIP": "None", "selector": pod_selector(cluster), "ports": ports}});
+    Manifest::new(cluster, Kind::Service, cluster.child(names::headless_service), component::HEADLESS_SERVICE, fields)
+}
+
+/// Where [`backends`] Services go. A Service cannot select every pod, so an empty selector has none.
+pub fn backends_keys(cluster: &Cluster) -> Vec<Key> {
+    let namespaces = cluster.backend_namespaces().into_iter().filter(|_| !cluster.spec.backend.selector.is_empty());
+    namespaces.map(|namespace| Key::new(namespace, &names::backends_service(&cluster.key))).collect()
+}
+
+/// Gives the backends a DNS name, which the pods follow while no operator runs.
+pub fn backends(cluster: &Cluster, key: Key) -> Manifest {
+    let backend = &cluster.spec.backend;
+    let number = if let Port::Number(number) = backend.port { number } else { 80 };
+    let ports = [port("backend", number.into(), json!(backend.port))];
+    let fields = json!({"spec": {"clusterIP": "None", "selector": backend.selector, "ports": ports}});
+    Manifest::new(cluster, Kind::Service, key, component::BACKENDS_SERVICE, fields)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn ports(service: Value) -> Vec<String> {
+        let manifest = cache(&Cluster::example(json!({"service": service})));
+        manifest.body["spec"]["ports"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|port| format!("{}:{}", port["port"], port["nodePort"]))
+            .collect()
+    }
+
+    #[test]
+    fn a_load_balancer_has_a_metrics_port_only_if_its_node_port_is_set() {
+        assert_eq!(ports(json!({"port": 80, "type": "LoadBalancer"})), ["80:null"]);
+        assert_eq!(
+            ports(json!({"port": 80, "type": "LoadBalancer", "metricsNodePort": 30001})),
+            ["80:null", "9131:30001"]
+        );
+        assert_eq!(
+            ports(json!({"port": 80, "type": "NodePort", "nodePort": 30002})),
+            ["80:30002", "9131:null", "8235:null"]
+        );
+        assert_eq!(ports(json!({"port": 80, "nodePort": 30002})), ["80:null", "9131:null", "8235:null"]);
+    }
+}

@@ -1,0 +1,197 @@
+//! One replica's life: serve probes, fill the cache, then stand by or lead until told to stop.
+
+use crate::{
+    api::{Key, Kind, crd},
+    leader::{Election, Term},
+    queue::{Backoff, Bus, RetryLimit, Topic},
+    reconcile,
+    telemetry::{
+        client,
+        http::{self, not_found, verdict},
+        metrics::{self, METRICS},
+    },
+    watch::{Cache, Watches},
+};
+use ::http::{Request, StatusCode};
+use anyhow::{Context, bail};
+use futures::FutureExt;
+use kube::Client;
+use serde_json::Value;
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+use tokio::time::{sleep, timeout};
+
+const BACKOFF: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(30) };
+/// The user `varnish` of the official images.
+const VARNISH_UID: u32 = 1000;
+
+pub struct Settings {
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    pub leadership: Option<Leadership>,
+    pub metrics_port: u16,
+    pub health_port: u16,
+    pub retries_per_second: u32,
+    pub pod_user: PodUser,
+    pub work: reconcile::Settings,
+}
+
+pub struct Leadership {
+    pub lease: Key,
+    pub pod_name: String,
+    pub duration: Duration,
+}
+
+#[derive(Clone, Copy)]
+pub enum PodUser {
+    Detect,
+    Assigned,
+    Fixed(u32),
+}
+
+/// What the HTTP endpoints show.
+struct Replica {
+    cache: Arc<Cache>,
+    watches: OnceLock<Watches>,
+    term: parking_lot::Mutex<Option<Term>>,
+}
+
+pub async fn run(mut settings: Settings, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
+    let stop = stop.shared();
+    let bus = Bus::new(BACKOFF, RetryLimit::new(settings.retries_per_second, settings.retries_per_second * 5));
+    let cache = Arc::new(Cache::new(bus, settings.namespaces.clone()));
+    let replica = Arc::new(Replica { cache: cache.clone(), watches: OnceLock::new(), term: None.into() });
+    replica.serve(&settings).await?;
+    let client = client::counted(client::connect().await.context("KUBECONFIG: cannot find a cluster")?);
+
+    let start = async {
+        require_crd(&client).await?;
+        let user = match settings.pod_user {
+            PodUser::Fixed(uid) => Some(uid),
+            PodUser::Assigned => None,
+            PodUser::Detect => look_up(&client, "/apis/security.openshift.io").await.is_err().then_some(VARNISH_UID),
+        };
+        let watches = replica.watches.get_or_init(|| cache.start(&client));
+        watches.synced().await;
+        anyhow::Ok((watches, user))
+    };
+    let watches;
+    (watches, settings.work.platform.user) = tokio::select! {
+        started = start => started?,
+        () = stop.clone() => return Ok(()),
+    };
+    tracing::info!(version = env!("CARGO_PKG_VERSION"), clusters = cache.clusters.size(), "ready");
+
+    let lead = |term: Term| {
+        let (client, cache, stop, work) = (client.clone(), cache.clone(), stop.clone(), &settings.work);
+        *replica.term.lock() = Some(term.clone());
+        async move {
+            tracing::info!("leading");
+            reconcile::lead(
+                term.clone(),
+                client,
+                cache,
+                work,
+                futures::future::select(Box::pin(term.ended()), stop).map(drop),
+            )
+            .await;
+        }
+    };
+    let Some(Leadership { lease, pod_name, duration }) = &settings.leadership else {
+        lead(Term::unopposed()).await;
+        return Ok(());
+    };
+    let election = Arc::new(Election::new(client.clone(), lease, pod_name, *duration));
+    let candidate = election.clone();
+    let campaign = tokio::spawn(async move { candidate.campaign().await });
+    loop {
+        let take_office = async {
+            let term = election.term().await;
+            tokio::select! {
+                () = watches.catch_up() => {}
+                () = term.ended() => {}
+            }
+            term
+        };
+        tokio::select! {
+            biased;
+            () = stop.clone() => break,
+            term = take_office => if term.is_live() { lead(term).await },
+        }
+        tracing::info!("no longer leading");
+    }
+    campaign.abort();
+    _ = campaign.await;
+    election.hand_over().await;
+    Ok(())
+}
+
+impl Replica {
+    async fn serve(self: &Arc<Self>, settings: &Settings) -> anyhow::Result<()> {
+        let mut ports = vec![(settings.health_port, "HEALTH_PORT"), (settings.metrics_port, "METRICS_PORT")];
+        ports.dedup_by_key(|(port, _)| *port);
+        for (port, setting) in ports {
+            let replica = self.clone();
+            tokio::spawn(http::serve(http::bind(port, setting).await?, move |path| {
+                std::future::ready(replica.answer(&path))
+            }));
+        }
+        Ok(())
+    }
+
+    fn answer(&self, path: &str) -> http::Reply {
+        match path {
+            "/healthz" => verdict(Ok(())),
+            // A standby is ready too: it can take over at any moment.
+            "/readyz" => verdict(match self.watches.get().map(Watches::unsynced) {
+                None => Err("waiting for the API server and the CRD".into()),
+                Some(0) => Ok(()),
+                Some(unsynced) => Err(format!("{unsynced} watches have not listed yet")),
+            }),
+            "/metrics" => {
+                METRICS.leader.set(self.term.lock().as_ref().is_some_and(Term::is_live).into());
+                METRICS.clusters.set(self.cache.clusters.size() as i64);
+                for topic in Topic::ALL {
+                    METRICS.for_reconciler(topic.name()).queue_depth.set(self.cache.bus.queue(topic).depth() as i64);
+                }
+                (StatusCode::OK, metrics::exposition())
+            }
+            _ => not_found(),
+        }
+    }
+}
+
+/// The object at `path`, or the status 403 or 404. Waits out every other failure.
+async fn look_up(client: &Client, path: &str) -> Result<Value, u16> {
+    loop {
+        let request = Request::get(path).body(Vec::new()).expect("the path is one of ours");
+        match timeout(Duration::from_secs(10), client.request(request)).await {
+            Ok(Ok(object)) => return Ok(object),
+            Ok(Err(kube::Error::Api(status))) if matches!(status.code, 403 | 404) => return Err(status.code),
+            Ok(Err(error)) => tracing::warn!(%error, "cannot reach the API server"),
+            Err(_) => tracing::warn!("the API server does not answer"),
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+/// Waits for a CRD that is applied together with us, and refuses one that would prune our fields.
+async fn require_crd(client: &Client) -> anyhow::Result<()> {
+    loop {
+        match look_up(client, &Kind::CustomResourceDefinition.path(&Key::new("", crd::NAME))).await {
+            Ok(installed) => match crd::first_missing_field(&installed) {
+                None => return Ok(()),
+                Some(field) => bail!(
+                    "the installed CRD {} is the Go operator's or an older one, and would drop fields such as {field}. Helm does \
+                     not upgrade CRDs; run: varnish-operator crds | kubectl apply --server-side --force-conflicts -f -",
+                    crd::NAME
+                ),
+            },
+            Err(404) => tracing::warn!("waiting for the CRD {}", crd::NAME),
+            Err(_) => tracing::warn!("waiting for permission to read the CRD {}", crd::NAME),
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
+}

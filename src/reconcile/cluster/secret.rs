@@ -1,0 +1,56 @@
+//! The Secret of the admin port. Its value is generated once and never replaced.
+
+use crate::{
+    api::{Cluster, Kind, digest, status::Status},
+    manifests::access,
+    reconcile::Context,
+    write::{self, Error},
+};
+use ring::rand::{SecureRandom, SystemRandom};
+use serde_json::{Value, json};
+
+/// Returns the mark for `status.admAuthChecked`, which saves reading a user's Secret again.
+pub async fn ensure(context: &Context, cluster: &Cluster, status: &Status) -> write::Result<String> {
+    let (cache, writer) = (&context.cache, &context.writer);
+    let (key, entry) = access::admin_secret_location(cluster);
+    let live = cache.owned(Kind::Secret, &key);
+    let is_ours = live.as_ref().is_some_and(|live| live.owner_uid == cluster.uid);
+    let theirs = cache.secrets.get(&key).filter(|_| cluster.spec.varnish.adm_auth.is_some() && !is_ours);
+
+    let Some(theirs) = theirs else {
+        if let Some(live) =
+            live.as_ref().filter(|live| is_ours && !live.filled_keys.iter().any(|filled| filled == entry))
+        {
+            writer.patch(Kind::Secret, &key, live.version, json!({"data": generated(entry)?})).await?;
+            return Err(Error::Conflict);
+        }
+        let initial = if live.is_none() { generated(entry)? } else { Value::Null };
+        return match writer.apply_over(access::admin_secret(cluster), live.as_deref(), initial).await {
+            // The user's own, which the watch had not shown yet.
+            Err(Error::Refused(_))
+                if cluster.spec.varnish.adm_auth.is_some() && !is_ours && cache.secrets.get(&key).is_some() =>
+            {
+                Err(Error::Conflict)
+            }
+            other => other.map(|()| String::new()),
+        };
+    };
+
+    let mark = |version: u64| digest([key.name(), entry, &version.to_string()]);
+    if status.adm_auth_checked == mark(theirs.version) {
+        return Ok(mark(theirs.version));
+    }
+    let gone = || Error::Transient(format!("Secret {key} has just been deleted"));
+    let (secret, version) = writer.get(Kind::Secret, &key).await?.ok_or_else(gone)?;
+    if secret["data"][entry].as_str().is_some_and(|value| !value.is_empty()) {
+        return Ok(mark(version));
+    }
+    writer.patch(Kind::Secret, &key, version, json!({"data": generated(entry)?})).await.map(mark)
+}
+
+/// Text, so that it survives a shell.
+fn generated(entry: &str) -> write::Result<Value> {
+    let mut random = [0; 32];
+    SystemRandom::new().fill(&mut random).map_err(|_| Error::Transient("the system gives no random numbers".into()))?;
+    Ok(json!({entry: k8s_openapi::ByteString(hex::encode(random).into_bytes())}))
+}

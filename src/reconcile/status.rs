@@ -1,0 +1,117 @@
+//! Merges the three reconcilers' findings, so that one change costs about one status write.
+
+use super::{Context, Findings};
+use crate::{
+    api::{
+        Key,
+        status::{Problem, Status, Verdict},
+    },
+    queue::{Bus, Priority, Topic},
+    watch::{ClusterRecord, Entry},
+    write,
+};
+use dashmap::DashMap;
+use k8s_openapi::jiff::Timestamp;
+use std::time::Duration;
+
+/// Pods change in bursts, and a status write must not compete with a backend on its way to the pods.
+const COALESCE: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Board {
+    sheets: DashMap<Key, Sheet>,
+}
+
+#[derive(Clone, Default)]
+struct Sheet {
+    uid: String,
+    parts: [Part; Topic::RECONCILERS.len()],
+}
+
+#[derive(Clone, Default, PartialEq)]
+struct Part {
+    /// The last generation that the reconciler has tried, and the last that it has findings on.
+    tried: i64,
+    found: i64,
+    findings: Findings,
+    failure: Option<Problem>,
+}
+
+impl Board {
+    pub(super) fn post(&self, bus: &Bus<Key>, cluster: &Entry<ClusterRecord>, topic: Topic, findings: Findings) {
+        let findings = Findings { recheck: None, ..findings };
+        self.change(bus, cluster, topic, |_| Part {
+            tried: cluster.generation,
+            found: cluster.generation,
+            findings,
+            failure: None,
+        });
+    }
+
+    /// The earlier findings stay, and with them the generation that they describe.
+    pub fn post_failure(&self, bus: &Bus<Key>, cluster: &Entry<ClusterRecord>, topic: Topic, failure: Option<Problem>) {
+        self.change(bus, cluster, topic, |old| Part { tried: cluster.generation, failure, ..old.clone() });
+    }
+
+    fn change(&self, bus: &Bus<Key>, cluster: &Entry<ClusterRecord>, topic: Topic, change: impl FnOnce(&Part) -> Part) {
+        let mut sheet = self.sheets.entry(cluster.key.clone()).or_default();
+        if sheet.uid != cluster.uid {
+            *sheet = Sheet { uid: cluster.uid.clone(), ..Sheet::default() };
+        }
+        let old = &mut sheet.parts[topic as usize];
+        let new = change(old);
+        let (changed, new_generation) = (new != *old, new.tried != old.tried);
+        *old = new;
+        match sheet.is_complete(cluster) {
+            true if new_generation => bus.publish(&[Topic::Status], &cluster.key, Priority::High),
+            true if changed => bus.queue(Topic::Status).add_after(&cluster.key, COALESCE),
+            _ => {}
+        }
+    }
+
+    pub fn forget(&self, key: &Key) {
+        self.sheets.remove(key);
+    }
+}
+
+impl Sheet {
+    fn is_complete(&self, cluster: &ClusterRecord) -> bool {
+        self.uid == cluster.uid && self.parts.iter().all(|part| part.tried == cluster.generation)
+    }
+
+    /// The new status, and the problems in it that the old one did not have.
+    fn merge(self, old: &Status, now: &str) -> (Status, Vec<Problem>) {
+        let (mut status, mut news) = (Status { warnings: Vec::new(), ..old.clone() }, Vec::new());
+        status.observed_generation =
+            self.parts.iter().map(|part| part.found).min().unwrap_or(0).max(old.observed_generation);
+        for part in self.parts {
+            for (name, verdict) in part.findings.conditions {
+                if let (true, Verdict::Failed(problem)) =
+                    (status.set_condition(name, &verdict, part.found, now), verdict)
+                    && !news.contains(&problem)
+                {
+                    news.push(problem);
+                }
+            }
+            part.findings.fields.write_to(&mut status);
+            status.warnings.extend(part.findings.warnings.into_iter().chain(part.failure));
+        }
+        news.extend(status.warnings.iter().filter(|warning| !old.warnings.contains(warning)).cloned());
+        (status, news)
+    }
+}
+
+pub async fn reconcile(context: &Context, cluster: &Entry<ClusterRecord>) -> write::Result {
+    let sheet =
+        context.board.sheets.get(&cluster.key).filter(|sheet| sheet.is_complete(cluster)).map(|sheet| sheet.clone());
+    let Some(sheet) = sheet else { return Ok(()) };
+    let now = format!("{:.0}", Timestamp::now());
+    let (status, news) = sheet.merge(&cluster.status, &now);
+    if status != cluster.status {
+        context.writer.set_status(cluster, &status).await?;
+        for problem in &news {
+            context.writer.warn(cluster, problem, &now).await;
+        }
+    }
+    Ok(())
+}

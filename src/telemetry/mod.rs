@@ -1,0 +1,6 @@
+//! Metrics, their HTTP endpoints, and logs.
+
+pub mod client;
+pub mod http;
+pub mod logs;
+pub mod metrics;

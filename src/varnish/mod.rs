@@ -1,0 +1,4 @@
+//! varnishd's own interfaces: the admin protocol, and the counters.
+
+pub mod admin;
+pub mod counters;

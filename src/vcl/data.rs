@@ -1,0 +1,127 @@
+//! What templates see.
+
+use super::template::Value;
+use crate::{
+    api::{
+        Labels,
+        exchange::{Backends, DEFAULT_GROUP, Group, Member},
+        names,
+    },
+    backends::weights,
+};
+use serde::Deserialize;
+use std::{collections::HashMap, sync::Arc};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, deny_unknown_fields)]
+pub struct Data {
+    pub backends: Vec<PodData>,
+    pub varnish_nodes: Vec<PodData>,
+    pub target_port: u16,
+    pub varnish_port: u16,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(rename_all = "PascalCase", default, deny_unknown_fields)]
+pub struct PodData {
+    #[serde(rename = "IP")]
+    pub ip: String,
+    pub node_labels: Arc<Labels>,
+    pub pod_name: String,
+    pub weight: f64,
+    /// `TargetPort` if absent.
+    pub port: Option<u16>,
+}
+
+impl Data {
+    /// As the cache pod on `own_node` sees `backends`.
+    pub fn new(backends: &Backends, own_node: &str) -> Self {
+        let all = backends.groups.get(DEFAULT_GROUP).cloned().unwrap_or_default();
+        let policy = all.policy.unwrap_or_default();
+        let members = all.members.into_iter().filter(|member| member.ready || !policy.only_ready).collect();
+        let group = Group { members, policy: None };
+        let nodes: Vec<_> = group.members.iter().map(|member| backends.nodes.get(&member.node)).collect();
+        let weights = weights(&policy.zone_balancing, backends.nodes.get(own_node), &nodes);
+
+        let labels: HashMap<_, _> =
+            backends.nodes.iter().map(|(name, labels)| (name, Arc::new(labels.clone()))).collect();
+        let describe = |members: &[Member], weight: &dyn Fn(usize) -> f64| {
+            let pod = |(at, member): (usize, &Member)| PodData {
+                ip: member.ip.to_string(),
+                node_labels: labels.get(&member.node).cloned().unwrap_or_default(),
+                pod_name: member.name.clone(),
+                weight: weight(at),
+                port: Some(member.port),
+            };
+            let mut pods: Vec<_> = members.iter().enumerate().map(pod).collect();
+            pods.sort_by(|a, b| (&a.ip, &a.pod_name).cmp(&(&b.ip, &b.pod_name)));
+            pods
+        };
+        Self {
+            backends: describe(&group.members, &|at| weights[at]),
+            varnish_nodes: describe(&backends.peers, &|_| 1.0),
+            target_port: group.usual_port().unwrap_or(0),
+            varnish_port: names::VARNISH_PORT,
+        }
+    }
+
+    pub fn to_value(&self) -> Value {
+        let mut converted = HashMap::new();
+        let mut list = |pods: &[PodData], port: u16| {
+            Value::list(pods.iter().map(|pod| {
+                let labels =
+                    converted.entry(Arc::as_ptr(&pod.node_labels)).or_insert_with(|| Value::text_map(&pod.node_labels));
+                let fields = [
+                    ("IP", Value::text(&pod.ip)),
+                    ("NodeLabels", labels.clone()),
+                    ("PodName", Value::text(&pod.pod_name)),
+                    ("Weight", Value::Float(pod.weight)),
+                    ("Port", Value::int32(pod.port.unwrap_or(port).into())),
+                ];
+                // A whole pod prints as it does under the Go operator, which has no Port.
+                Value::Struct { fields: fields.into(), printed: 4 }
+            }))
+        };
+        Value::map([
+            ("Backends", list(&self.backends, self.target_port)),
+            ("VarnishNodes", list(&self.varnish_nodes, self.varnish_port)),
+            ("TargetPort", Value::int32(self.target_port.into())),
+            ("VarnishPort", Value::int32(self.varnish_port.into())),
+        ])
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    fn data(only_ready: bool, members: &[(&str, bool, &str)]) -> Data {
+        let members: Vec<_> = members
+            .iter()
+            .map(|(ip, ready, node)| json!({"name": "p", "ip": ip, "port": 80, "ready": ready, "node": node}))
+            .collect();
+        let zone = |name| json!({"topology.kubernetes.io/zone": name});
+        let backends = json!({
+            "groups": {"default": {"members": members, "policy": {"onlyReady": only_ready, "zoneBalancing": {"type": "auto"}}}},
+            "nodes": {"a": zone("a"), "b": zone("b")},
+        });
+        Data::new(&serde_json::from_value(backends).unwrap(), "a")
+    }
+
+    #[test]
+    fn backends_are_sorted_by_address_as_text_and_unready_ones_are_there_unless_only_ready() {
+        let members = [("10.0.0.9", true, "a"), ("10.0.0.10", false, "b")];
+        let seen = |only_ready| {
+            data(only_ready, &members).backends.into_iter().map(|pod| (pod.ip, pod.weight)).collect::<Vec<_>>()
+        };
+        assert_eq!(seen(false), [("10.0.0.10".into(), 1.0), ("10.0.0.9".into(), 10.0)]);
+        assert_eq!(seen(true), [("10.0.0.9".into(), 1.0)]);
+    }
+
+    #[test]
+    fn the_target_port_is_0_with_no_pods() {
+        assert_eq!(data(false, &[]).target_port, 0);
+        assert_eq!(data(false, &[("10.0.0.1", true, "a")]).target_port, 80);
+    }
+}

@@ -1,0 +1,13 @@
+//! From a ConfigMap's files to the files that varnishd compiles. No I/O.
+//!
+//! The operator checks and publishes a [`Source`]; the agent turns it into a [`Rendered`] for its own pod.
+
+pub mod data;
+mod declared;
+mod render;
+mod source;
+pub mod template;
+
+pub use declared::declared_backends;
+pub use render::{Rendered, Supply, render, vmod_probe};
+pub use source::{BUILTIN_ENTRYPOINT, Files, INVALID_CONFIG_MAP, Source, parse_template, without_bom};

@@ -1,0 +1,136 @@
+//! The files that one pod compiles.
+
+use super::{
+    data::Data,
+    source::{Files, Source, invalid, output_name, parse_template, without_bom},
+    template::{MAX_OUTPUT, Value},
+};
+use crate::api::{
+    digest,
+    exchange::{Backends, DEFAULT_GROUP, Mode},
+    status::Problem,
+};
+use std::{cell::LazyCell, path::Path};
+
+/// The file that we supply unless the user has one of this name.
+const BACKENDS_FILE: &str = "backends.vcl";
+
+/// What the pod has to offer.
+pub struct Supply<'a> {
+    pub backends: &'a Backends,
+    pub own_node: &'a str,
+    /// Absent if none fits this Varnish.
+    pub vmod: Option<&'a Path>,
+    pub members_dir: &'a Path,
+}
+
+#[derive(Debug)]
+pub struct Rendered {
+    pub files: Files,
+    pub mode: Mode,
+    /// It must be rendered again when the backends change.
+    pub follows_backends: bool,
+    pub digest: String,
+}
+
+pub fn render(source: &Source, supply: &Supply<'_>) -> Result<Rendered, Problem> {
+    source.check()?;
+    let data = LazyCell::new(|| Data::new(supply.backends, supply.own_node).to_value());
+    let mut files = Files::new();
+    let mut mode = Mode::Other;
+    for (name, bytes) in &source.files {
+        let output = output_name(name);
+        let content = if output != name {
+            mode = Mode::Template;
+            expand(name, bytes, &data)?
+        } else if name.ends_with(".vcl") {
+            without_bom(bytes).to_vec()
+        } else {
+            bytes.clone()
+        };
+        files.insert(output.to_owned(), content);
+        if files.values().map(Vec::len).sum::<usize>() > MAX_OUTPUT {
+            return Err(invalid(format!("the rendered files are larger than {} MiB together", MAX_OUTPUT >> 20)));
+        }
+    }
+    let has_templates = mode == Mode::Template;
+    if !source.provides(BACKENDS_FILE) && files.values().any(|bytes| includes_backends_file(bytes)) {
+        let supplied;
+        (mode, supplied) = match supply.vmod {
+            Some(vmod) => (Mode::Live, live_backends(vmod, supply.members_dir)?),
+            None => (Mode::Generated, generated_backends(supply.backends)?),
+        };
+        files.insert(BACKENDS_FILE.to_owned(), supplied);
+    }
+    let digest = digest(files.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]));
+    Ok(Rendered { files, mode, follows_backends: has_templates || mode == Mode::Generated, digest })
+}
+
+fn expand(name: &str, template: &[u8], data: &Value) -> Result<Vec<u8>, Problem> {
+    parse_template(name, template)?.render(data).map(String::into_bytes).map_err(|error| invalid(error.to_string()))
+}
+
+fn includes_backends_file(bytes: &[u8]) -> bool {
+    let text = String::from_utf8_lossy(bytes);
+    text.contains("\"backends.vcl\"") || text.contains("/backends.vcl\"")
+}
+
+fn live_backends(vmod: &Path, members_dir: &Path) -> Result<Vec<u8>, Problem> {
+    let path = |path: &Path| Value::text(&path.to_string_lossy());
+    let data = Value::map([("Vmod", path(vmod)), ("Members", path(&members_dir.join(DEFAULT_GROUP)))]);
+    expand(BACKENDS_FILE, include_bytes!("live.vcl.tmpl"), &data)
+}
+
+fn generated_backends(backends: &Backends) -> Result<Vec<u8>, Problem> {
+    let mut ready = backends.clone();
+    ready.groups.values_mut().for_each(|group| group.members.retain(|member| member.ready));
+    expand(BACKENDS_FILE, include_bytes!("generated.vcl.tmpl"), &Data::new(&ready, "").to_value())
+}
+
+/// A VCL that loads if, and only if, `vmod` works in this Varnish.
+pub fn vmod_probe(vmod: &Path) -> String {
+    format!("vcl 4.1; import varnish_operator from \"{}\"; backend default none;", vmod.display())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn rendered(files: &[(&str, &str)], vmod: Option<&str>) -> Rendered {
+        let backends = crate::api::exchange::decode(include_str!("../../tests/data/format-1/backends.json")).unwrap();
+        let supply =
+            Supply { backends: &backends, own_node: "a", vmod: vmod.map(Path::new), members_dir: Path::new("/m") };
+        render(&Source::example(files), &supply).unwrap()
+    }
+
+    fn text<'a>(rendered: &'a Rendered, name: &str) -> &'a str {
+        str::from_utf8(&rendered.files[name]).unwrap()
+    }
+
+    const INCLUDE: (&str, &str) = ("main.vcl", "include \"backends.vcl\";");
+
+    #[test]
+    fn backends_vcl_comes_from_the_user_else_the_vmod_else_a_generated_list() {
+        let own = rendered(&[INCLUDE, ("backends.vcl.tmpl", "{{ .TargetPort }}")], Some("/v.so"));
+        assert_eq!((own.mode, own.follows_backends, text(&own, "backends.vcl")), (Mode::Template, true, "8080"));
+        let live = rendered(&[INCLUDE], Some("/v.so"));
+        assert_eq!((live.mode, live.follows_backends), (Mode::Live, false));
+        assert!(text(&live, "backends.vcl").contains("\"/m/default\""));
+        let generated = rendered(&[INCLUDE], None);
+        assert_eq!((generated.mode, generated.follows_backends), (Mode::Generated, true));
+        assert!(text(&generated, "backends.vcl").contains("\"fd00::7\""));
+    }
+
+    #[test]
+    fn files_are_copied_untouched_but_for_a_byte_order_mark_on_vcl() {
+        let out = rendered(
+            &[("main.vcl", "\u{feff}{{ x }}\r\n"), ("a.html", "\u{feff}a"), ("b.vcl.tmpl", "\u{feff}b")],
+            None,
+        );
+        assert_eq!(
+            [text(&out, "main.vcl"), text(&out, "a.html"), text(&out, "b.vcl")],
+            ["{{ x }}\r\n", "\u{feff}a", "b"]
+        );
+        assert!(!out.files.contains_key("backends.vcl"));
+    }
+}

@@ -1,0 +1,233 @@
+//! What every replica knows, leader or not.
+//!
+//! ```text
+//! stream ── Object ──► projection ──► store and its index ── Change ──► route ──► bus
+//! ```
+//!
+//! The reply to a write enters at `Object` too, so no reconcile acts on state older than its own last write.
+
+mod object;
+mod owned;
+mod projections;
+mod route;
+mod store;
+pub mod stream;
+pub mod tap;
+
+pub use object::{Object, parse_or_default};
+pub use owned::Owned;
+pub use projections::{ClusterRecord, Node, Presence};
+pub use store::{Entry, Store};
+
+use crate::{
+    api::{Cluster, Key, Kind, Labels, Pod, names},
+    queue::{Bus, Priority, Topic},
+    telemetry::metrics::METRICS,
+};
+use futures::future::join_all;
+use kube::Client;
+use projections::term;
+use route::Routed;
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+use store::Origin;
+use stream::{Event, Target};
+use tap::Tap;
+
+pub struct Cache {
+    pub clusters: Store<ClusterRecord>,
+    pub pods: Store<Pod>,
+    pub nodes: Store<Node>,
+    /// Everyone's ConfigMaps and Secrets, by name and version only.
+    pub config_maps: Store<Presence>,
+    pub secrets: Store<Presence>,
+    owned: [Store<Owned>; Kind::OWNED.len()],
+    pub bus: Bus<Key>,
+    /// Empty for all.
+    namespaces: Vec<String>,
+    service_monitors_served: AtomicBool,
+}
+
+/// The running watches of a [`Cache`].
+pub struct Watches {
+    taps: Vec<Arc<Tap>>,
+}
+
+impl Cache {
+    pub fn new(bus: Bus<Key>, namespaces: Vec<String>) -> Self {
+        Self {
+            clusters: Store::new(Kind::VarnishCluster),
+            pods: Store::new(Kind::Pod),
+            nodes: Store::new(Kind::Node),
+            config_maps: Store::new(Kind::ConfigMap),
+            secrets: Store::new(Kind::Secret),
+            owned: Kind::OWNED.map(Store::new),
+            bus,
+            namespaces,
+            service_monitors_served: AtomicBool::new(false),
+        }
+    }
+
+    pub fn start(self: &Arc<Self>, client: &Client) -> Watches {
+        let mut watches = Watches { taps: Vec::new() };
+        let mut start = |taps: Vec<Arc<Tap>>| watches.taps.extend(taps);
+        start(self.follow(client, |cache| &cache.clusters, |target| target));
+        start(self.follow(client, |cache| &cache.pods, |target| target));
+        start(self.follow(client, |cache| &cache.nodes, Target::metadata_only));
+        let not_published = format!("{} notin ({})", names::COMPONENT, projections::PUBLISHED.join(","));
+        start(self.follow(client, |cache| &cache.config_maps, |target| target.metadata_only().labels(&not_published)));
+        start(self.follow(client, |cache| &cache.secrets, |target| target.metadata_only().labels(&not_published)));
+        for at in 0..Kind::OWNED.len() {
+            start(self.follow(client, move |cache| &cache.owned[at], |target| target.labels(names::OWNER)));
+        }
+        watches
+    }
+
+    /// Starts a watch per namespace.
+    fn follow<P: Routed>(
+        self: &Arc<Self>,
+        client: &Client,
+        store: impl Fn(&Self) -> &Store<P> + Copy + Send + Sync + 'static,
+        narrow: impl Fn(Target) -> Target,
+    ) -> Vec<Arc<Tap>> {
+        let kind = store(self).kind;
+        let scopes =
+            if kind == Kind::Node || self.namespaces.is_empty() { &[String::new()][..] } else { &self.namespaces };
+        let start = |scope: &String| {
+            METRICS.watch_restarts.with_label_values(&[kind.plural()]);
+            let (cache, client, scope, tap) = (self.clone(), client.clone(), scope.clone(), Arc::new(Tap::default()));
+            let (target, task_tap) = (narrow(Target::new(kind, &scope)), tap.clone());
+            tokio::spawn(async move {
+                let mut unlisted = Default::default();
+                stream::follow(client, target, task_tap, |event| {
+                    cache.feed(store(&cache), &scope, &mut unlisted, event)
+                })
+                .await;
+            });
+            tap
+        };
+        scopes.iter().map(start).collect()
+    }
+
+    fn feed<P: Routed>(&self, store: &Store<P>, scope: &str, unlisted: &mut store::Unlisted, event: Event) {
+        let route = |change: Option<_>, priority| {
+            change.filter(|_| self.bus.is_open()).inspect(|change| P::route(self, store.kind, change, priority))
+        };
+        match event {
+            Event::Changed(object) => _ = route(store.put(&object, Origin::Watch(scope)), Priority::High),
+            Event::Deleted(object) => {
+                _ = route(store.remove(&object.key(), object.version(), Origin::Watch(scope)), Priority::High)
+            }
+            Event::Failed => METRICS.watch_restarts.with_label_values(&[store.kind.plural()]).inc(),
+            Event::Listing => *unlisted = store.begin_list(scope),
+            Event::Listed(object) => {
+                _ = route(store.put(&object, Origin::List(unlisted.remove(&object.key()))), Priority::Low)
+            }
+            // A list says nothing of what was deleted meanwhile.
+            Event::ListDone | Event::NotServed => {
+                for (key, version) in std::mem::take(unlisted) {
+                    route(store.remove(&key, version, Origin::List(None)), Priority::Low);
+                }
+                let served = matches!(event, Event::ListDone);
+                if store.kind == Kind::ServiceMonitor
+                    && self.service_monitors_served.swap(served, Ordering::SeqCst) != served
+                {
+                    self.resync();
+                }
+            }
+        }
+    }
+
+    /// Takes in the reply to a request of ours about `key`: the object, or none if the version `seen` is gone.
+    pub fn absorb(&self, kind: Kind, key: &Key, object: Option<&Object>, seen: u64) {
+        fn into<P: Routed>(cache: &Cache, store: &Store<P>, kind: Kind, key: &Key, object: Option<&Object>, seen: u64) {
+            let change = || {
+                object.map_or_else(|| store.remove(key, seen, Origin::Reply), |object| store.put(object, Origin::Reply))
+            };
+            if let Some(change) = (store.kind == kind).then(change).flatten() {
+                P::route(cache, kind, &change, Priority::High);
+            }
+        }
+        into(self, &self.clusters, kind, key, object, seen);
+        into(self, &self.pods, kind, key, object, seen);
+        into(self, &self.config_maps, kind, key, object, seen);
+        into(self, &self.secrets, kind, key, object, seen);
+        self.owned.iter().for_each(|store| into(self, store, kind, key, object, seen));
+    }
+
+    /// Queues every cluster, and those that are gone but have left objects in other namespaces.
+    pub fn resync(&self) {
+        for cluster in self.clusters.all() {
+            self.bus.publish(&Topic::RECONCILERS, &cluster.key, Priority::Low);
+        }
+        for owned in self.owned.iter().flat_map(Store::all).filter(|owned| owned.is_abroad) {
+            self.bus.publish(&[Topic::Cluster], &owned.owner, Priority::Low);
+        }
+    }
+
+    pub fn watches_namespace(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|watched| watched == namespace)
+    }
+
+    pub fn service_monitors_served(&self) -> bool {
+        self.service_monitors_served.load(Ordering::SeqCst)
+    }
+
+    pub fn owned(&self, kind: Kind, key: &Key) -> Option<Arc<Entry<Owned>>> {
+        self.owned.iter().find(|store| store.kind == kind)?.get(key)
+    }
+
+    pub fn owned_by(&self, uid: &str) -> impl Iterator<Item = Arc<Entry<Owned>>> {
+        self.owned
+            .iter()
+            .flat_map(move |store| store.find(term::owner_uid(uid)))
+            .filter(move |owned| owned.owner_uid == uid)
+    }
+
+    /// Objects in other namespaces of any cluster that has, or had, this key.
+    pub fn abroad(&self, cluster: &Key) -> impl Iterator<Item = Arc<Entry<Owned>>> {
+        self.owned
+            .iter()
+            .flat_map(|store| store.find(term::abroad(cluster)))
+            .filter(|owned| owned.is_abroad && owned.owner == *cluster)
+    }
+
+    pub fn select_pods(&self, namespace: &str, selector: &Labels) -> Vec<Arc<Entry<Pod>>> {
+        let terms = selector.iter().map(|(label, value)| term::label(namespace, label, value));
+        let rarest = terms.min_by_key(|term| self.pods.count(*term)).unwrap_or_else(|| term::namespace(namespace));
+        let mut pods = self.pods.find(rarest);
+        pods.retain(|pod| pod.key.namespace() == namespace && pod.labels.matches(selector));
+        pods
+    }
+
+    /// Sorted by ordinal.
+    pub fn cache_pods(&self, cluster: &Cluster) -> Vec<Arc<Entry<Pod>>> {
+        let mut pods = self.select_pods(cluster.namespace(), &crate::manifests::pod_selector(cluster));
+        pods.sort_by(|a, b| (a.key.name().len(), a.key.name()).cmp(&(b.key.name().len(), b.key.name())));
+        pods
+    }
+}
+
+impl Watches {
+    /// The watches that have not finished their first list.
+    pub fn unsynced(&self) -> usize {
+        self.taps.iter().filter(|tap| !tap.is_synced()).count()
+    }
+
+    pub async fn synced(&self) {
+        join_all(self.taps.iter().map(|tap| tap.synced())).await;
+    }
+
+    /// Returns once every watch has proved, since this call, that it is alive and has missed nothing.
+    pub async fn catch_up(&self) {
+        let mut all = std::pin::pin!(join_all(self.taps.iter().map(|tap| tap.catch_up())));
+        while tokio::time::timeout(Duration::from_secs(10), &mut all).await.is_err() {
+            tracing::warn!("leading, but not writing until every watch is current");
+        }
+    }
+}

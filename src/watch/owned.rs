@@ -1,0 +1,126 @@
+//! What we keep of an object that has a cluster's labels: enough to tell whether it needs a write.
+
+use super::{
+    Object,
+    object::{OwnerReference, Raw, parse_or_default},
+    projections::term,
+    store::{Projection, Term},
+};
+use crate::api::{
+    Key, Kind, Labels,
+    names::{self, component},
+};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::sync::OnceLock;
+
+pub struct Owned {
+    pub kind: Kind,
+    pub uid: String,
+    pub owner: Key,
+    pub owner_uid: String,
+    pub component: String,
+    /// It is in another namespace than its cluster, so Kubernetes will not collect it.
+    pub is_abroad: bool,
+    pub terminating: bool,
+    /// Some of its fields are ours through a create or an update, and a server-side apply would leave them behind.
+    pub has_unapplied_fields: bool,
+    /// An autoscaler has set its replicas.
+    pub autoscaled: bool,
+    /// The annotation [`names::APPLIED`].
+    pub applied: String,
+    /// Of a StatefulSet whose controller has seen its spec: the revision of up-to-date pods.
+    pub update_revision: Option<String>,
+    /// Of a Secret: the keys that have a value. The values are not kept.
+    pub filled_keys: Vec<String>,
+    /// The hash of the manifest that this version is known to satisfy.
+    pub satisfies: OnceLock<String>,
+    /// As text, which takes a tenth of the memory of a tree.
+    json: Box<str>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Kept<'a> {
+    metadata: KeptMetadata<'a>,
+    spec: &'a Raw,
+    data: &'a Raw,
+    rules: &'a Raw,
+    role_ref: &'a Raw,
+    subjects: &'a Raw,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct KeptMetadata<'a> {
+    labels: &'a Labels,
+    annotations: &'a Labels,
+    owner_references: &'a [OwnerReference],
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct WorkloadStatus {
+    observed_generation: i64,
+    update_revision: Option<String>,
+}
+
+impl Owned {
+    /// Its labels, annotations, owners and body.
+    pub fn object(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+}
+
+impl Projection for Owned {
+    fn project(kind: Kind, object: &Object) -> Option<Self> {
+        let metadata = &object.metadata;
+        let home = metadata.annotations.get(names::OWNER_NAMESPACE);
+        let owner = Key::new(home.unwrap_or(&metadata.namespace), object.label(names::OWNER)?);
+        let component = object.label(names::COMPONENT).unwrap_or_default();
+        let keeps_data = kind == Kind::ConfigMap && object.immutable != Some(true) && component != component::USER_VCL;
+        let kept = Kept {
+            metadata: KeptMetadata {
+                labels: &metadata.labels,
+                annotations: &metadata.annotations,
+                owner_references: &metadata.owner_references,
+            },
+            spec: &object.spec,
+            data: if keeps_data { &object.data } else { &None },
+            rules: &object.rules,
+            role_ref: &object.role_ref,
+            subjects: &object.subjects,
+        };
+        let secret_data: Labels = if kind == Kind::Secret { parse_or_default(&object.data) } else { Labels::new() };
+        let status: WorkloadStatus = parse_or_default(&object.status);
+        let managed = |name: &str, subresource: &str| {
+            metadata
+                .managed_fields
+                .iter()
+                .any(|by| by.manager == name && by.operation == "Update" && by.subresource == subresource)
+        };
+        Some(Self {
+            kind,
+            uid: metadata.uid.clone(),
+            owner,
+            owner_uid: object.owner_uid().unwrap_or_default().to_owned(),
+            component: component.to_owned(),
+            is_abroad: home.is_some(),
+            terminating: metadata.deletion_timestamp.is_some(),
+            has_unapplied_fields: managed(names::FIELD_MANAGER, ""),
+            autoscaled: managed("kube-controller-manager", "scale"),
+            applied: metadata.annotations.get(names::APPLIED).cloned().unwrap_or_default(),
+            update_revision: status.update_revision.filter(|_| status.observed_generation == metadata.generation),
+            filled_keys: secret_data.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, _)| key).collect(),
+            satisfies: OnceLock::new(),
+            json: serde_json::to_string(&kept).ok()?.into(),
+        })
+    }
+
+    fn terms(&self) -> Vec<Term> {
+        [term::owner_uid(&self.owner_uid)]
+            .into_iter()
+            .chain(self.is_abroad.then(|| term::abroad(&self.owner)))
+            .collect()
+    }
+}

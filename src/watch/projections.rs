@@ -1,0 +1,239 @@
+//! What we keep of clusters, pods, nodes, and other people's ConfigMaps and Secrets.
+
+use super::{
+    Object,
+    object::parse_or_default,
+    store::{Projection, Term},
+};
+use crate::api::{
+    CachePod, Cluster, Kind, Labels, Pod, PodLabels,
+    names::{self, component},
+    status::Status,
+};
+use k8s_openapi::jiff::Timestamp;
+use serde::Deserialize;
+
+/// Our own busy objects, which no user refers to.
+pub const PUBLISHED: [&str; 4] = [component::BACKENDS, component::REPORTS, component::PLAN, component::REVISION];
+
+pub mod term {
+    use super::Term;
+    use crate::api::{Key, Kind};
+    use std::hash::{DefaultHasher, Hash, Hasher};
+
+    fn of(parts: impl Hash) -> Term {
+        let mut hasher = DefaultHasher::new();
+        parts.hash(&mut hasher);
+        hasher.finish()
+    }
+
+    pub fn label(namespace: &str, label: &str, value: &str) -> Term {
+        of((0_u8, namespace, label, value))
+    }
+
+    pub fn namespace(namespace: &str) -> Term {
+        of((1_u8, namespace))
+    }
+
+    pub fn node(name: &str) -> Term {
+        of((2_u8, name))
+    }
+
+    pub fn refers_to(kind: Kind, key: &Key) -> Term {
+        of((3_u8, kind, key))
+    }
+
+    pub fn owner_uid(uid: &str) -> Term {
+        of((4_u8, uid))
+    }
+
+    pub fn abroad(cluster: &Key) -> Term {
+        of((5_u8, cluster))
+    }
+}
+
+pub struct ClusterRecord {
+    pub uid: String,
+    pub generation: i64,
+    pub deleting: bool,
+    pub finalizers: Vec<String>,
+    /// Or why its spec does not parse.
+    pub parsed: Result<Cluster, String>,
+    pub status: Status,
+}
+
+impl Projection for ClusterRecord {
+    fn project(_: Kind, object: &Object) -> Option<Self> {
+        let metadata = &object.metadata;
+        let mut spec = serde_json::Deserializer::from_str(object.spec.as_ref().map_or("{}", |spec| spec.get()));
+        let parsed = serde_path_to_error::deserialize(&mut spec).map_err(|error| {
+            let cause = error.inner().to_string();
+            // The position is in JSON that the user has never seen.
+            let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
+            format!("{}: {cause}", format!("spec.{}", error.path()).trim_end_matches('.'))
+        });
+        Some(Self {
+            uid: metadata.uid.clone(),
+            generation: metadata.generation,
+            deleting: metadata.deletion_timestamp.is_some(),
+            finalizers: metadata.finalizers.clone(),
+            parsed: parsed.map(|spec| Cluster {
+                key: object.key(),
+                uid: metadata.uid.clone(),
+                labels: metadata.labels.clone(),
+                restart: metadata.annotations.get(names::RESTART).cloned(),
+                spec,
+            }),
+            status: parse_or_default(&object.status),
+        })
+    }
+
+    fn terms(&self) -> Vec<Term> {
+        let Ok(cluster) = &self.parsed else { return Vec::new() };
+        let spec = &cluster.spec;
+        // A pod that matches has every label of the selector, so one of them is enough to find the cluster by.
+        let selects =
+            cluster.backend_namespaces().into_iter().map(|namespace| match spec.backend.selector.first_key_value() {
+                Some((label, value)) => term::label(namespace, label, value),
+                None => term::namespace(namespace),
+            });
+        let config_map = spec.vcl.iter().map(|vcl| (Kind::ConfigMap, &vcl.config_map_name));
+        let secret = spec.varnish.adm_auth.iter().map(|auth| (Kind::Secret, &auth.secret_name));
+        config_map
+            .chain(secret)
+            .map(|(kind, name)| term::refers_to(kind, &cluster.key.sibling(name)))
+            .chain(selects)
+            .collect()
+    }
+}
+
+#[derive(PartialEq)]
+pub struct Node {
+    pub labels: Labels,
+}
+
+impl Projection for Node {
+    fn project(_: Kind, object: &Object) -> Option<Self> {
+        Some(Self { labels: object.metadata.labels.clone() })
+    }
+}
+
+/// Only that it exists. Even annotations can hold an object's content.
+pub struct Presence;
+
+impl Projection for Presence {
+    fn project(_: Kind, object: &Object) -> Option<Self> {
+        object.label(names::COMPONENT).is_none_or(|component| !PUBLISHED.contains(&component)).then_some(Self)
+    }
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct PodSpec {
+    node_name: String,
+    containers: Vec<Container>,
+    init_containers: Vec<Container>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Container {
+    name: String,
+    restart_policy: String,
+    ports: Vec<ContainerPort>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct ContainerPort {
+    name: String,
+    container_port: u16,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct PodStatus {
+    phase: String,
+    #[serde(rename = "podIP")]
+    pod_ip: String,
+    conditions: Vec<Note>,
+    init_container_statuses: Vec<ContainerStatus>,
+    container_statuses: Vec<ContainerStatus>,
+}
+
+/// A pod's condition, or why a container waits.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Note {
+    r#type: String,
+    status: String,
+    reason: String,
+    message: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerStatus {
+    name: String,
+    state: ContainerState,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct ContainerState {
+    waiting: Note,
+}
+
+impl PodStatus {
+    fn obstacle(&self) -> Option<String> {
+        let unscheduled = self.conditions.iter().find(|condition| condition.reason == "Unschedulable");
+        unscheduled.map(|condition| condition.message.clone()).or_else(|| {
+            let ordinary = |reason: &str| ["", "PodInitializing", "ContainerCreating"].contains(&reason);
+            let mut containers = self.init_container_statuses.iter().chain(&self.container_statuses);
+            let stuck = containers.find(|container| !ordinary(&container.state.waiting.reason))?;
+            Some(format!("container {} is in {}", stuck.name, stuck.state.waiting.reason))
+        })
+    }
+}
+
+impl Projection for Pod {
+    fn project(_: Kind, object: &Object) -> Option<Self> {
+        let metadata = &object.metadata;
+        let (spec, status): (PodSpec, PodStatus) = (parse_or_default(&object.spec), parse_or_default(&object.status));
+        let sidecars = spec.init_containers.iter().filter(|container| container.restart_policy == "Always");
+        let ports = spec.containers.iter().chain(sidecars).flat_map(|container| &container.ports);
+        let cache = (object.label(names::COMPONENT) == Some(component::VARNISH)).then(|| {
+            let annotation = |name: &str| Some((name.to_owned(), metadata.annotations.get(name)?.clone()));
+            Box::new(CachePod {
+                uid: metadata.uid.clone(),
+                legacy: spec.containers.iter().any(|container| container.name == names::AGENT_CONTAINER),
+                annotations: [names::CONFIG_MAP_VERSION, names::VCL_VERSION, names::ACTIVE_VCL]
+                    .into_iter()
+                    .filter_map(annotation)
+                    .collect(),
+                obstacle: status.obstacle(),
+            })
+        });
+        let created = metadata.creation_timestamp.as_ref().and_then(|time| time.parse::<Timestamp>().ok());
+        Some(Self {
+            key: object.key(),
+            labels: PodLabels::new(&metadata.labels),
+            ip: status.pod_ip.parse().ok(),
+            node: spec.node_name.as_str().into(),
+            named_ports: ports
+                .filter(|port| !port.name.is_empty())
+                .map(|port| (port.name.as_str().into(), port.container_port))
+                .collect(),
+            created: created.map_or(0, |time| time.as_second()),
+            ready: status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True"),
+            leaving: metadata.deletion_timestamp.is_some() || matches!(&*status.phase, "Succeeded" | "Failed"),
+            cache,
+        })
+    }
+
+    fn terms(&self) -> Vec<Term> {
+        let namespace = self.key.namespace();
+        let labels = self.labels.iter().map(|(label, value)| term::label(namespace, label, value));
+        labels.chain([term::namespace(namespace), term::node(&self.node)]).collect()
+    }
+}

@@ -1,0 +1,83 @@
+//! Which clusters a change concerns, and which of their reconcilers.
+
+use super::{
+    Cache, ClusterRecord, Node, Owned, Presence,
+    projections::term,
+    store::{Change, Projection},
+};
+use crate::{
+    api::{Kind, Pod, names::component},
+    queue::{Priority, Topic},
+};
+
+pub trait Routed: Projection {
+    fn route(cache: &Cache, kind: Kind, change: &Change<Self>, priority: Priority);
+}
+
+impl Routed for ClusterRecord {
+    fn route(cache: &Cache, _: Kind, change: &Change<Self>, priority: Priority) {
+        let only_status = change.old.as_ref().zip(change.new.as_ref()).is_some_and(|(old, new)| {
+            (&old.uid, old.generation, &old.finalizers, &old.parsed)
+                == (&new.uid, new.generation, &new.finalizers, &new.parsed)
+        });
+        let topics: &[_] = if only_status { &[Topic::Status] } else { &Topic::RECONCILERS };
+        change.both().take(1).for_each(|cluster| cache.bus.publish(topics, &cluster.key, priority));
+    }
+}
+
+impl Routed for Pod {
+    fn route(cache: &Cache, _: Kind, change: &Change<Self>, priority: Priority) {
+        if change.old.as_ref().map(|old| &old.value) == change.new.as_ref().map(|new| &new.value) {
+            return;
+        }
+        for pod in change.both() {
+            publish_to_selectors(cache, pod, priority);
+            pod.owner().inspect(|owner| cache.bus.publish(&Topic::RECONCILERS, owner, priority));
+        }
+    }
+}
+
+fn publish_to_selectors(cache: &Cache, pod: &Pod, priority: Priority) {
+    for record in pod.terms().into_iter().flat_map(|term| cache.clusters.find(term)) {
+        if record.parsed.as_ref().is_ok_and(|cluster| pod.labels.matches(&cluster.spec.backend.selector)) {
+            cache.bus.publish(&[Topic::Backends], &record.key, priority);
+        }
+    }
+}
+
+impl Routed for Node {
+    fn route(cache: &Cache, _: Kind, change: &Change<Self>, priority: Priority) {
+        let Some(node) = change.new.as_ref().filter(|new| change.old.as_ref().is_none_or(|old| old.value != new.value))
+        else {
+            return;
+        };
+        for pod in cache.pods.find(term::node(node.key.name())) {
+            publish_to_selectors(cache, &pod, priority);
+            pod.owner().inspect(|owner| cache.bus.publish(&[Topic::Backends], owner, priority));
+        }
+    }
+}
+
+impl Routed for Presence {
+    fn route(cache: &Cache, kind: Kind, change: &Change<Self>, priority: Priority) {
+        let topic = if kind == Kind::ConfigMap { Topic::Vcl } else { Topic::Cluster };
+        for cluster in change.both().take(1).flat_map(|object| cache.clusters.find(term::refers_to(kind, &object.key)))
+        {
+            cache.bus.publish(&[topic], &cluster.key, priority);
+        }
+    }
+}
+
+impl Routed for Owned {
+    fn route(cache: &Cache, _: Kind, change: &Change<Self>, priority: Priority) {
+        for owned in change.both() {
+            let topics: &[_] = match &*owned.component {
+                component::PLAN | component::REVISION | component::REPORTS => &[Topic::Vcl],
+                component::BACKENDS => &[Topic::Backends],
+                component::BACKENDS_SERVICE => &[Topic::Cluster, Topic::Backends],
+                _ => &[Topic::Cluster],
+            };
+            cache.bus.publish(topics, &owned.owner, priority);
+        }
+    }
+}

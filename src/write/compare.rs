@@ -1,0 +1,116 @@
+//! Whether an object still has the fields that we want, whatever Kubernetes and others have added to it.
+
+use crate::api::digest;
+use serde_json::Value;
+
+/// Lists that are merged by key, so that others may add to them.
+const SHARED_LISTS: [&str; 8] =
+    ["containers", "initContainers", "volumes", "volumeMounts", "env", "ports", "imagePullSecrets", "ownerReferences"];
+/// Maps that are ours as a whole: one more entry changes what they select.
+const WHOLE_MAPS: [&str; 3] = ["selector", "matchLabels", "nodeSelector"];
+
+/// `live` lacks the fields that identify an object, as the store keeps it.
+pub fn satisfies(live: &Value, manifest: &Value) -> bool {
+    let fields = |wanted: &Value, live: &Value, skipped: &[&str]| {
+        let mut fields = wanted.as_object().into_iter().flatten();
+        fields.all(|(name, wanted)| skipped.contains(&&**name) || field_covers(name, &live[name], wanted))
+    };
+    fields(manifest, live, &["apiVersion", "kind", "metadata"])
+        && fields(&manifest["metadata"], &live["metadata"], &["name", "namespace"])
+}
+
+pub fn covers(live: &Value, wanted: &Value) -> bool {
+    field_covers("", live, wanted)
+}
+
+fn field_covers(name: &str, live: &Value, wanted: &Value) -> bool {
+    let length = |value: &Value| value.as_array().map(Vec::len).or(value.as_object().map(|map| map.len())).unwrap_or(0);
+    match wanted {
+        Value::Object(fields) if matches!(name, "limits" | "requests") => {
+            fields.iter().all(|(name, wanted)| same_quantity(&live[name], wanted))
+        }
+        Value::Object(_) if WHOLE_MAPS.contains(&name) && length(live) > length(wanted) => false,
+        Value::Object(fields) => fields.iter().all(|(name, wanted)| field_covers(name, &live[name], wanted)),
+        Value::Array(items) if SHARED_LISTS.contains(&name) => {
+            items.iter().all(|wanted| live.as_array().into_iter().flatten().any(|live| covers(live, wanted)))
+        }
+        Value::Array(items) => {
+            length(live) == items.len() && items.iter().enumerate().all(|(at, wanted)| covers(&live[at], wanted))
+        }
+        Value::Null => length(live) == 0,
+        _ if matches!(name, "sizeLimit" | "divisor") => same_quantity(live, wanted),
+        // The API server drops most zero values.
+        _ => live == wanted || (live.is_null() && (*wanted == false || *wanted == 0 || *wanted == "")),
+    }
+}
+
+/// The API server stores `0.5` as `500m`.
+fn same_quantity(live: &Value, wanted: &Value) -> bool {
+    live == wanted
+        || quantity(live).zip(quantity(wanted)).is_some_and(|(live, wanted)| (live - wanted).abs() <= wanted * 1e-12)
+}
+
+fn quantity(value: &Value) -> Option<f64> {
+    let Some(text) = value.as_str() else { return value.as_f64() };
+    let number = text.trim_end_matches(char::is_alphabetic);
+    let power = |unit: &str| Some("numXkMGTPE".find(unit.chars().next()?)? as i32 - 3);
+    let factor = match &text[number.len()..] {
+        "" => 1.0,
+        "Ki" => 1024.0,
+        binary if binary.ends_with('i') => 1024_f64.powi(power(binary)?),
+        decimal => 1000_f64.powi(power(decimal)?),
+    };
+    Some(number.parse::<f64>().ok()? * factor)
+}
+
+/// A hash of which fields a manifest sets. Lists count with their content, which holds their keys.
+pub fn shape(manifest: &Value) -> String {
+    fn write(out: &mut String, value: &Value) {
+        match value {
+            Value::Object(fields) => fields.iter().for_each(|(name, field)| {
+                out.extend([name, "{"]);
+                write(out, field);
+                out.push('}');
+            }),
+            Value::Array(_) => out.push_str(&value.to_string()),
+            _ => {}
+        }
+    }
+    let mut out = String::new();
+    write(&mut out, manifest);
+    digest([out])[..8].to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn defaults_and_other_peoples_additions_are_no_drift() {
+        let wanted = json!({"containers": [{"name": "a", "stdin": false, "resources": {"limits": {"cpu": "0.5", "memory": "1024Mi", "gpu": 1}}}]});
+        let ours = json!({"name": "a", "imagePullPolicy": "Never", "resources": {"limits": {"cpu": "500m", "memory": "1Gi", "gpu": "1"}}});
+        assert!(covers(&json!({"containers": [{"name": "mesh"}, ours], "dnsPolicy": "ClusterFirst"}), &wanted));
+    }
+
+    #[test]
+    fn a_changed_missing_or_widened_field_of_ours_is_drift() {
+        for (live, wanted) in [
+            (json!({"replicas": 2}), json!({"replicas": 0})),
+            (json!({}), json!({"ports": [{"port": 80}]})),
+            (json!({"args": ["-a", "-b"]}), json!({"args": ["-a"]})),
+            (json!({"selector": {"a": "1", "b": "2"}}), json!({"selector": {"a": "1"}})),
+            (json!({"subjects": [{"name": "a"}, {"name": "b"}]}), json!({"subjects": [{"name": "a"}]})),
+            (json!({"limits": {"memory": "1G"}}), json!({"limits": {"memory": "1Gi"}})),
+        ] {
+            assert!(!covers(&live, &wanted), "{live}");
+        }
+    }
+
+    #[test]
+    fn the_shape_changes_only_when_a_field_may_have_gone() {
+        assert_eq!(shape(&json!({"replicas": 1})), shape(&json!({"replicas": 2})));
+        assert_ne!(shape(&json!({"a": 1, "b": 1})), shape(&json!({"a": 1})));
+        assert_ne!(shape(&json!({"ports": [{"port": 1}]})), shape(&json!({"ports": [{"port": 2}]})));
+    }
+}
