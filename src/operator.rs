@@ -84,8 +84,8 @@ pub async fn run(mut settings: Settings, stop: impl Future<Output = ()>) -> anyh
     };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), clusters = cache.clusters.size(), "ready");
 
-    let lead = |term: Term| {
-        let (client, cache, stop, work) = (client.clone(), cache.clone(), stop.clone(), &settings.work);
+    let lead = |term: Term, client: Client| {
+        let (cache, stop, work) = (cache.clone(), stop.clone(), &settings.work);
         *replica.term.lock() = Some(term.clone());
         async move {
             tracing::info!("leading");
@@ -100,25 +100,28 @@ pub async fn run(mut settings: Settings, stop: impl Future<Output = ()>) -> anyh
         }
     };
     let Some(Leadership { lease, pod_name, duration }) = &settings.leadership else {
-        lead(Term::unopposed()).await;
+        lead(Term::unopposed(), client).await;
         return Ok(());
     };
-    let election = Arc::new(Election::new(client.clone(), lease, pod_name, *duration));
+    // Connections of its own, so that a renewal never waits on one that a burst of writes has left dead.
+    let election = Arc::new(Election::new(client::counted(client::connect().await?), lease, pod_name, *duration));
     let candidate = election.clone();
     let campaign = tokio::spawn(async move { candidate.campaign().await });
     loop {
         let take_office = async {
             let term = election.term().await;
+            // Whatever ended the last leader may have left our connections dead too.
+            let client = client::connect().await.map_or_else(|_| client.clone(), client::counted);
             tokio::select! {
-                () = watches.catch_up() => {}
+                () = watches.catch_up(&client) => {}
                 () = term.ended() => {}
             }
-            term
+            (term, client)
         };
         tokio::select! {
             biased;
             () = stop.clone() => break,
-            term = take_office => if term.is_live() { lead(term).await },
+            (term, client) = take_office => if term.is_live() { lead(term, client).await },
         }
         tracing::info!("no longer leading");
     }

@@ -6,6 +6,7 @@ use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, policy::v1 as policy}
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 /// A set of Varnish pods in front of a set of backend pods.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -142,17 +143,7 @@ pub struct Varnish {
     pub resources: Option<Embedded<core::ResourceRequirements>>,
     /// More arguments for varnishd, such as ["-s", "malloc,1g", "-p", "default_ttl=3600"].
     #[serde(skip_serializing_if = "is_default")]
-    #[schemars(length(max = 512), inner(length(max = 4096)))]
-    #[schemars(extend("x-kubernetes-validations" = [
-        {
-            "rule": "self.map(a, a.matches('^-[A-Za-z0-9_]$') ? 'f' : 'v').join().matches('^(fv?)*$')",
-            "message": "give each flag and its value as items of their own, such as [\"-p\", \"default_ttl=3600\"]"
-        },
-        {
-            "rule": "!self.exists(a, a in ['-f', '-F', '-n', '-S', '-b'])",
-            "message": "remove -f, -F, -n, -S and -b: use spec.vcl, spec.backend and spec.varnish.admAuth instead"
-        }
-    ]))]
+    #[schemars(schema_with = "args_schema")]
     pub args: Vec<String>,
     /// The agent. Only resources has an effect: the agent runs from the Varnish image.
     #[serde(skip_serializing_if = "is_default")]
@@ -178,6 +169,29 @@ pub struct Varnish {
     /// More mounts for the Varnish container.
     #[serde(skip_serializing_if = "is_default")]
     pub extra_volume_mounts: Vec<Embedded<core::VolumeMount>>,
+}
+
+fn args_schema(_: &mut SchemaGenerator) -> Schema {
+    const MOST: usize = 256;
+    // CEL in Kubernetes 1.30 cannot count, so the positions are spelled out.
+    let positions = json!((0..MOST).collect::<Vec<_>>());
+    let is_flag = |at: &str| format!("self[{at}].matches('^-[A-Za-z0-9_]$')");
+    let (this, previous) = (is_flag("i"), is_flag("i - 1"));
+    json_schema!({
+        "type": "array",
+        "maxItems": MOST,
+        "items": {"type": "string", "maxLength": 4096},
+        "x-kubernetes-validations": [
+            {
+                "rule": format!("{positions}.all(i, i >= size(self) || {this} || (i > 0 && {previous}))"),
+                "message": "give each flag and its value as items of their own, such as [\"-p\", \"default_ttl=3600\"]"
+            },
+            {
+                "rule": "!self.exists(a, a in ['-f', '-F', '-n', '-S', '-b'])",
+                "message": "remove -f, -F, -n, -S and -b: use spec.vcl, spec.backend and spec.varnish.admAuth instead"
+            }
+        ]
+    })
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -44,13 +44,7 @@ pub fn exposition(json: Option<&str>, active_vcl: &str, version: &Version) -> St
         let kind = if matches!(counter.flag, 'c' | 'a') { "counter" } else { "gauge" };
         out.add(&name, help.unwrap_or(&counter.description), kind, &labels, counter.value);
         if name == "backend_happy" {
-            out.add(
-                "backend_up",
-                "1 if the last probe succeeded, or there is no probe",
-                "gauge",
-                &labels,
-                counter.value & 1,
-            );
+            out.add("backend_up", "1 if the last probe succeeded", "gauge", &labels, counter.value & 1);
         }
     }
     out.add(

@@ -224,8 +224,9 @@ impl Watches {
     }
 
     /// Returns once every watch has proved, since this call, that it is alive and has missed nothing.
-    pub async fn catch_up(&self) {
-        let mut all = std::pin::pin!(join_all(self.taps.iter().map(|tap| tap.catch_up())));
+    /// From now on they use `client`.
+    pub async fn catch_up(&self, client: &Client) {
+        let mut all = std::pin::pin!(join_all(self.taps.iter().map(|tap| tap.catch_up(client.clone()))));
         while tokio::time::timeout(Duration::from_secs(10), &mut all).await.is_err() {
             tracing::warn!("leading, but not writing until every watch is current");
         }

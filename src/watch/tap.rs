@@ -2,7 +2,7 @@
 //!
 //! On request it cuts the connection. The watcher resumes from its last version, and we make that watch last one
 //! second. When the server ends it cleanly and the watcher comes back for more, all before the request is in
-//! the store.
+//! the store. A list that is cut starts again, and is its own proof.
 
 use futures::{StreamExt, stream};
 use http::{HeaderValue, Request, Response, header::ACCEPT};
@@ -13,6 +13,9 @@ use std::{sync::Arc, task::Poll, time::Duration};
 use tokio::sync::watch;
 use tower::BoxError;
 
+/// A watch that has not begun by then was sent on a dead connection.
+const START_TIMEOUT: Duration = Duration::from_secs(10);
+
 type Reply = Response<UnsyncBoxBody<bytes::Bytes, kube::Error>>;
 
 #[derive(Default)]
@@ -22,6 +25,8 @@ pub struct Tap {
     /// The last request that is answered; none before the first list is done.
     proved: watch::Sender<Option<u64>>,
     attempt: Mutex<Attempt>,
+    /// The client of the last request for proof, which has no old connections that might be dead too.
+    replacement: Mutex<Option<Client>>,
 }
 
 /// The list or watch under way.
@@ -41,7 +46,8 @@ impl Tap {
         _ = self.proved.subscribe().wait_for(Option::is_some).await;
     }
 
-    pub async fn catch_up(&self) {
+    pub async fn catch_up(&self, client: Client) {
+        *self.replacement.lock() = Some(client);
         self.requested.send_modify(|requested| *requested += 1);
         let request = *self.requested.borrow();
         _ = self.proved.subscribe().wait_for(|proved| *proved >= Some(request)).await;
@@ -98,24 +104,21 @@ impl Tap {
                 .headers_mut()
                 .insert(ACCEPT, HeaderValue::try_from(format!("application/json;as={kind};g=meta.k8s.io;v=v1"))?);
         }
-        if !is_watch {
-            return Ok(client.send(request).await?.map(BodyExt::boxed_unsync));
-        }
-
-        let before = self.begin();
-        if before.ended_cleanly && !before.failed {
-            self.proved.send_replace(Some(before.request));
+        if is_watch && let Attempt { request, failed: false, ended_cleanly: true } = self.begin() {
+            self.proved.send_replace(Some(request));
         }
         let number = self.attempt.lock().request;
-        if *self.proved.borrow() < Some(number) {
+        let client = self.replacement.lock().clone().unwrap_or(client);
+        if is_watch && *self.proved.borrow() < Some(number) {
             // Of two values for a parameter, the API server takes the first.
             *request.uri_mut() = request.uri().to_string().replacen('?', "?timeoutSeconds=1&", 1).parse()?;
         }
         let response = tokio::select! {
-            response = client.send(request) => response?,
+            response = tokio::time::timeout(if is_watch { START_TIMEOUT } else { Duration::MAX }, client.send(request)) => response??,
             () = self.newer_request(number) => return Ok(Response::new(Empty::new().map_err(|never| match never {}).boxed_unsync())),
         };
-        let (accepted, cut, on_error) = (response.status().is_success(), self.newer_request(number), self.clone());
+        let (accepted, cut, on_error) =
+            (is_watch && response.status().is_success(), self.newer_request(number), self.clone());
         let end = stream::poll_fn(move |_| {
             self.attempt.lock().ended_cleanly = accepted;
             Poll::Ready(None)

@@ -25,7 +25,7 @@ impl Rejection {
         let noise = ["Message from VCC-compiler", "Running VCC-compiler failed", "VCL compilation failed"];
         let lines =
             text.lines().filter(|line| !line.trim().is_empty() && !noise.iter().any(|noise| line.starts_with(noise)));
-        let hint = text.contains("Netmask mismatch").then_some(ACL_HINT);
+        let hint = text.contains("Non-zero bits in masked part").then_some(ACL_HINT);
         let crash = (code == status::CHILD_DIED).then_some("varnishd's child process died while it loaded the VCL.");
         let message = hint.into_iter().chain(crash).chain(lines).collect::<Vec<_>>().join("\n");
         Self {

@@ -54,9 +54,10 @@ unsafe extern "C" fn vcl_event(ctx: &Ctx, private: &mut Private, event: c_uint) 
         let Some(vcl) = (unsafe { private.pointer.cast::<PerVcl>().as_mut() }) else { return 0 };
         match event {
             vrt::EVENT_WARM => {
-                let started = vcl.groups.iter().try_for_each(|group| {
-                    Follower::start(group.clone()).map(|follower| vcl.followers.push(follower))
-                });
+                let started = vcl
+                    .groups
+                    .iter()
+                    .try_for_each(|group| Follower::start(group.clone()).map(|follower| vcl.followers.push(follower)));
                 if started.is_err() {
                     vcl.followers.drain(..).for_each(Follower::stop);
                     return 1;

@@ -124,8 +124,13 @@ unsafe extern "C" {
     ) -> *const Director;
     pub fn VRT_delete_backend(ctx: *const Ctx, backend: *mut *const Director);
     pub fn VRT_Healthy(ctx: *const Ctx, backend: *const Director, changed: *mut f64) -> c_uint;
-    pub fn VRT_AddDirector(ctx: *const Ctx, methods: *const Methods, private: Opaque, fmt: Text, ...)
-    -> *const Director;
+    pub fn VRT_AddDirector(
+        ctx: *const Ctx,
+        methods: *const Methods,
+        private: Opaque,
+        fmt: Text,
+        ...
+    ) -> *const Director;
     pub fn VRT_DelDirector(director: *mut *const Director);
     pub fn VRT_VCL_Prevent_Discard(ctx: *const Ctx, description: Text) -> Opaque;
     pub fn VRT_VCL_Allow_Discard(reference: *mut Opaque);

@@ -1,0 +1,30 @@
+LAYERS := lint unit api varnish e2e
+# The operator's image in a cluster of your own: cache pods copy the agent from it.
+IMAGE ?= varnish-operator:$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
+
+.PHONY: demo test $(LAYERS:%=test-%) bench dist crds install run
+.NOTPARALLEL:
+
+demo: ## Start a local cluster and show the operator at work
+	deploy/local/demo
+
+test: $(LAYERS:%=test-%) ## Every check and test; test-LAYER runs one layer, and ONLY=name some of its tests
+
+$(LAYERS:%=test-%): test-%:
+	deploy/local/test $* $(ONLY)
+
+bench: ## Time a backend change on the embedded cluster
+	deploy/local/test bench $(OPTIONS)
+
+dist: ## The content of the image, in target/dist
+	deploy/dist $(or $(CARGO_TARGET_DIR),target)/dist
+
+crds: ## Write the CRD from the Rust types
+	cargo build --locked
+	cargo run --locked --quiet -- crds >deploy/chart/crds/varnishcluster.yaml
+
+install: ## Put the CRD on the cluster of your current kubectl context
+	kubectl apply --server-side --force-conflicts -f deploy/chart/crds
+
+run: ## Run the operator from this checkout against that cluster
+	CONTAINER_IMAGE=$(IMAGE) LOGFORMAT=console cargo run --locked -- run

@@ -1,0 +1,43 @@
+//! The operator's binary, with the chart's RBAC, against a real etcd and API server. Nothing runs pods here, so
+//! tests write pods' status and agents' reports themselves.
+
+mod backends;
+mod crd;
+mod leadership;
+mod monitoring;
+mod operator;
+mod takeover;
+mod vcl;
+mod workload;
+
+use crate::support::{kube::Kube, merged, text};
+use serde_json::{Value, json};
+
+impl Kube {
+    /// A running, ready pod with the label `app=web`.
+    async fn put_pod(&self, name: &str, ip: &str, changes: Value) -> Value {
+        let container = json!({"name": "web", "image": "web", "ports": [{"name": "http", "containerPort": 8080}]});
+        let pod =
+            json!({"metadata": {"labels": {"app": "web"}}, "spec": {"nodeName": "node", "containers": [container]}});
+        self.create("Pod", name, merged(pod, changes)).await;
+        let status = json!({"phase": "Running", "podIP": ip, "conditions": [{"type": "Ready", "status": "True"}]});
+        self.patch("Pod", &format!("{name}/status"), json!({"status": status})).await
+    }
+
+    /// The pod that the StatefulSet's controller would make.
+    async fn put_cache_pod(&self, ordinal: u8) -> Value {
+        let mut changes = self.stateful_set().await["spec"]["template"].take();
+        changes["metadata"]["labels"]["app"] = Value::Null;
+        self.put_pod(&format!("cache-varnish-{ordinal}"), &format!("10.0.9.{ordinal}"), changes).await
+    }
+
+    async fn stateful_set(&self) -> Value {
+        self.get("StatefulSet", "cache-varnish").await
+    }
+
+    /// The published `plan` or `backends` of the cluster `cache`.
+    async fn published(&self, name: &str) -> Value {
+        let config_map = self.get("ConfigMap", &format!("cache.varnish-operator.{name}")).await;
+        serde_json::from_str(text(&config_map["data"]["document.json"])).unwrap_or_default()
+    }
+}

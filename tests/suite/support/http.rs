@@ -1,0 +1,125 @@
+//! An HTTP client with keep-alive, and a steady load.
+
+use bytes::Bytes;
+use http::{HeaderMap, Request};
+use http_body_util::{BodyExt, Full};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+use std::{
+    fmt::Display,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::{Duration, Instant},
+};
+use tokio::task::JoinHandle;
+
+/// Status 0 stands for no answer, with the cause as the body.
+#[derive(Clone, Debug, Default)]
+pub struct Reply {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: String,
+}
+
+impl Reply {
+    pub fn header(&self, name: &str) -> &str {
+        self.headers.get(name).map_or("", |value| value.to_str().unwrap())
+    }
+}
+
+#[derive(Clone)]
+pub struct Site {
+    client: Client<HttpConnector, Full<Bytes>>,
+    address: String,
+}
+
+impl Site {
+    pub fn new(address: impl Display) -> Self {
+        let mut connector = HttpConnector::new();
+        connector.set_nodelay(true);
+        Self { client: Client::builder(TokioExecutor::new()).build(connector), address: address.to_string() }
+    }
+
+    pub async fn send(&self, method: &str, path: &str, headers: &[(&str, &str)], body: &str) -> Reply {
+        let request = Request::builder().method(method).uri(format!("http://{}{path}", self.address));
+        let request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        let exchange = async {
+            let (head, body) = self.client.request(request.body(body.to_owned().into())?).await?.into_parts();
+            let body = String::from_utf8_lossy(&body.collect().await?.to_bytes()).trim_end().to_owned();
+            anyhow::Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })
+        };
+        let result = tokio::time::timeout(Duration::from_secs(20), exchange).await;
+        result
+            .unwrap_or_else(|late| Err(late.into()))
+            .unwrap_or_else(|error| Reply { body: format!("{error:#}"), ..Reply::default() })
+    }
+
+    pub async fn get(&self, path: &str) -> Reply {
+        self.send("GET", path, &[], "").await
+    }
+
+    /// With a cookie, which takes it past the cache.
+    pub async fn pass(&self) -> Reply {
+        self.send("GET", "/", &[("cookie", "a=b")], "").await
+    }
+
+    /// The distinct bodies of a dozen requests past the cache: the names of the backends that answer.
+    pub async fn answering(&self) -> Vec<String> {
+        let mut bodies = std::collections::BTreeSet::new();
+        for _ in 0..12 {
+            let reply = self.pass().await;
+            bodies.insert(if reply.status == 200 { reply.body } else { reply.status.to_string() });
+        }
+        bodies.into_iter().collect()
+    }
+
+    /// Requests past the cache, one after another, for at most five minutes.
+    pub fn load(&self, pause: Duration) -> Load {
+        self.load_with(pause, "keep-alive")
+    }
+
+    /// Each request asks the Service anew which pod to go to.
+    pub fn load_on_new_connections(&self, pause: Duration) -> Load {
+        self.load_with(pause, "close")
+    }
+
+    fn load_with(&self, pause: Duration, connection: &'static str) -> Load {
+        let (site, stop, start) = (self.clone(), Arc::new(AtomicBool::new(false)), Instant::now());
+        let stopped = stop.clone();
+        let task = tokio::spawn(async move {
+            let (mut sent, mut failed) = (0, Vec::new());
+            while !stopped.load(Ordering::Relaxed) && start.elapsed() < Duration::from_secs(300) {
+                failed.extend(
+                    Some(site.send("GET", "/", &[("cookie", "a=b"), ("connection", connection)], "").await)
+                        .filter(|reply| reply.status != 200),
+                );
+                sent += 1;
+                tokio::time::sleep(pause).await;
+            }
+            (sent, failed)
+        });
+        Load { stop, task }
+    }
+}
+
+pub struct Load {
+    stop: Arc<AtomicBool>,
+    task: JoinHandle<(usize, Vec<Reply>)>,
+}
+
+impl Load {
+    pub async fn assert_no_failure(self) {
+        self.stop.store(true, Ordering::Relaxed);
+        let (sent, failed) = self.task.await.unwrap();
+        assert!(
+            sent > 0 && failed.is_empty(),
+            "{} of {sent} requests failed, the first with {:?}",
+            failed.len(),
+            failed.first()
+        );
+    }
+}

@@ -1,0 +1,73 @@
+//! What the layers and the benchmark share.
+
+use serde_json::Value;
+use std::time::Duration;
+
+pub const DEADLINE: Duration = Duration::from_secs(90);
+
+/// Evaluates `$value` until `$test` accepts it, and gives that value.
+macro_rules! eventually {
+    ($value:expr, |$seen:ident| $test:expr) => {{
+        let deadline = std::time::Instant::now() + $crate::support::DEADLINE;
+        loop {
+            let value = $value;
+            let $seen = &value;
+            if $test {
+                break value;
+            }
+            assert!(
+                std::time::Instant::now() < deadline,
+                "never came true: {}\nlast seen: {value:#?}",
+                stringify!($test)
+            );
+            tokio::time::sleep(std::time::Duration::from_millis(50)).await;
+        }
+    }};
+    ($value:expr, $expected:expr) => {
+        eventually!($value.clone(), |seen| *seen == $expected)
+    };
+}
+
+pub mod http;
+pub mod kube;
+pub mod pods;
+
+pub fn setting(name: &str) -> String {
+    std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this layer through make"))
+}
+
+/// Below the range that the kernel hands out, so that no connection takes it before its server does.
+pub fn free_port() -> u16 {
+    use std::sync::atomic::{AtomicU16, Ordering};
+    static NEXT: AtomicU16 = AtomicU16::new(11_000);
+    std::iter::repeat_with(|| NEXT.fetch_add(1, Ordering::Relaxed))
+        .find(|port| std::net::TcpListener::bind(("0.0.0.0", *port)).is_ok())
+        .unwrap()
+}
+
+/// `base` with a JSON merge patch applied.
+pub fn merged(mut base: Value, patch: Value) -> Value {
+    let (Some(fields), Value::Object(changes)) = (base.as_object_mut(), &patch) else { return patch };
+    for (name, change) in changes {
+        let old = fields.remove(name).unwrap_or_default();
+        fields.extend((!change.is_null()).then(|| (name.clone(), merged(old, change.clone()))));
+    }
+    base
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// The sum of the samples whose line begins with `prefix`, in Prometheus' text format.
+pub fn metric(exposition: &str, prefix: &str) -> f64 {
+    exposition
+        .lines()
+        .filter(|line| line.starts_with(prefix))
+        .map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap())
+        .sum()
+}

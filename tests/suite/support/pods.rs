@@ -1,0 +1,40 @@
+//! Real pods, on the embedded cluster.
+
+use super::{http::Site, items, kube::Kube, merged, text};
+use serde_json::{Value, json};
+
+pub const BUSYBOX: &str = "localhost/busybox:local";
+
+pub fn is_ready(pod: &Value) -> bool {
+    pod["metadata"]["deletionTimestamp"].is_null()
+        && items(&pod["status"]["conditions"])
+            .iter()
+            .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
+}
+
+impl Kube {
+    /// Starts a web server that answers with its pod's name, and waits until it is ready.
+    pub async fn start_backend(&self, name: &str, changes: Value) {
+        let container = json!({
+            "name": "web",
+            "image": BUSYBOX,
+            "command": ["sh", "-c", format!("echo {name} >/tmp/index.html && exec httpd -f -p 8080 -h /tmp")],
+            "ports": [{"name": "http", "containerPort": 8080}],
+            "readinessProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1},
+        });
+        let pod = json!({"metadata": {"labels": {"app": "web"}}, "spec": {"containers": [container], "terminationGracePeriodSeconds": 1}});
+        // Until the namespace has its service account.
+        eventually!(self.try_create("Pod", name, merged(pod.clone(), changes.clone())).await, |created| created
+            .is_ok())
+        .unwrap();
+        self.ready_pod(name).await;
+    }
+
+    pub async fn ready_pod(&self, name: &str) -> Value {
+        eventually!(self.get("Pod", name).await, |pod| is_ready(pod))
+    }
+
+    pub async fn pod_site(&self, name: &str, port: u16) -> Site {
+        Site::new(format!("{}:{port}", text(&self.ready_pod(name).await["status"]["podIP"])))
+    }
+}

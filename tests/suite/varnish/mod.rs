@@ -1,0 +1,9 @@
+//! The agent and the vmod against the varnishd that `VARNISHD` names, with no Kubernetes.
+
+mod builtin;
+mod live;
+mod loading;
+mod metrics;
+mod origin;
+mod pod;
+mod templates;

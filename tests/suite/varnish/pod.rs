@@ -1,0 +1,223 @@
+//! What a cache pod holds: a real varnishd, and the agent's loader and members feed.
+
+use super::origin::Origin;
+use crate::support::{free_port, http::Site, setting};
+use std::{
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+    process::{Child, Command, Stdio},
+    sync::Arc,
+};
+use tokio::sync::watch;
+use tokio_util::task::AbortOnDropHandle;
+use varnish_operator::{
+    agent::{CurrentBackends, Layout, State, Wanted, loader::Loader, members},
+    api::{
+        exchange::{Backends, DEFAULT_GROUP, Group, Member, Report},
+        status::Problem,
+    },
+    varnish::admin::Admin,
+    vcl::Source,
+};
+
+const SECRET: &[u8] = b"not text: \xff\x00\n";
+
+pub struct CachePod {
+    pub site: Site,
+    pub layout: Layout,
+    pub state: watch::Sender<State>,
+    wanted: watch::Sender<Wanted>,
+    backends: watch::Sender<CurrentBackends>,
+    agent: Option<AbortOnDropHandle<()>>,
+    varnishd: Child,
+    command: Command,
+    dir: tempfile::TempDir,
+}
+
+/// A script that runs a program of the Varnish under test, through `VARNISH_RUNNER` if that is set.
+fn wrapper(dir: &Path, program: &Path) -> PathBuf {
+    let script = dir.join(program.file_name().unwrap());
+    let text = format!(
+        "#!/bin/sh\nexec {} {} \"$@\"\n",
+        std::env::var("VARNISH_RUNNER").unwrap_or_default(),
+        program.display()
+    );
+    // Not written by this process, whose other threads' children could inherit the open file and make it busy.
+    assert!(
+        Command::new("sh")
+            .args(["-c", "printf %s \"$1\" >\"$0\" && chmod +x \"$0\""])
+            .arg(&script)
+            .arg(text)
+            .status()
+            .unwrap()
+            .success()
+    );
+    script
+}
+
+pub fn vcl(files: &[(&str, &str)]) -> Source {
+    Source {
+        entrypoint: "main.vcl".into(),
+        files: files.iter().map(|(name, text)| ((*name).into(), text.as_bytes().into())).collect(),
+    }
+}
+
+/// On the live path, with `rest` after the include.
+pub fn live_vcl(rest: &str) -> Source {
+    vcl(&[("main.vcl", &format!("vcl 4.1;\ninclude \"backends.vcl\";\n{rest}\n"))])
+}
+
+impl CachePod {
+    /// Serving `source` from `origins`.
+    pub async fn serving(source: &Source, origins: &[&Origin]) -> Self {
+        let pod = Self::start(&[]);
+        pod.set_origins(origins);
+        pod.run(source).await;
+        pod
+    }
+
+    /// With nothing published yet.
+    pub fn start(arguments: &[&str]) -> Self {
+        let dir = tempfile::tempdir_in("/tmp").unwrap();
+        let (root, varnishd, port) = (dir.path(), PathBuf::from(setting("VARNISHD")), free_port());
+        fs::set_permissions(root, fs::Permissions::from_mode(0o755)).unwrap();
+        let layout = Layout {
+            admin: ([127, 0, 0, 1], free_port()).into(),
+            secret_file: root.join("secret"),
+            vcl_dir: root.join("etc"),
+            work_dir: root.join("work"),
+            run_dir: root.to_owned(),
+            varnishstat: wrapper(root, &varnishd.parent().unwrap().with_file_name("bin/varnishstat")),
+        };
+        fs::write(&layout.secret_file, SECRET).unwrap();
+        fs::create_dir(&layout.vcl_dir).unwrap();
+        assert!(
+            Command::new("cp")
+                .arg("-r")
+                .arg(setting("VARNISH_OPERATOR_DIST") + "/vmods")
+                .arg(root)
+                .status()
+                .unwrap()
+                .success()
+        );
+
+        let mut command = Command::new(wrapper(root, &varnishd));
+        command.args(["-F", "-j", "none", "-f", "", "-p", "thread_pool_min=10", "-p", "cli_limit=16m", "-l", "2m"]);
+        command.args(["-a", &format!("127.0.0.1:{port}"), "-T", &layout.admin.to_string()]);
+        command.args(["-p", &format!("vcl_path={}", layout.vcl_dir.display())]);
+        command.arg("-n").arg(&layout.work_dir).arg("-S").arg(&layout.secret_file).args(arguments);
+        command.stdout(Stdio::null()).stderr(fs::File::create(root.join("log")).unwrap());
+        let mut pod = Self {
+            site: Site::new(format!("127.0.0.1:{port}")),
+            layout,
+            state: watch::Sender::default(),
+            wanted: watch::Sender::default(),
+            backends: watch::Sender::default(),
+            agent: None,
+            varnishd: command.spawn().unwrap(),
+            command,
+            dir,
+        };
+        pod.start_agent();
+        pod
+    }
+
+    pub fn start_agent(&mut self) {
+        self.state = watch::Sender::default();
+        let (layout, current, fed) = (self.layout.clone(), self.backends.subscribe(), watch::Sender::default());
+        let loader =
+            Loader::new(layout.clone(), String::new(), self.wanted.subscribe(), fed.subscribe(), self.state.clone());
+        let agent =
+            async move { tokio::join!(loader.run(), async { members::feed(&layout, current, &fed).await.unwrap() }).0 };
+        self.agent = Some(AbortOnDropHandle::new(tokio::spawn(agent)));
+    }
+
+    pub async fn stop_agent(&mut self) {
+        let agent = self.agent.take().unwrap();
+        agent.abort();
+        _ = agent.await;
+    }
+
+    pub fn set_origins(&self, origins: &[&Origin]) {
+        self.set_members(origins.iter().map(|origin| origin.member.clone()).collect());
+    }
+
+    pub fn set_members(&self, members: Vec<Member>) {
+        let groups = [(DEFAULT_GROUP.into(), Group { members, policy: None })].into();
+        self.backends.send_replace(Some(Arc::new(Backends { groups, ..Backends::default() })));
+    }
+
+    /// The best first.
+    pub fn want(&self, sources: &[&Source]) {
+        self.wanted.send_replace(sources.iter().map(|source| (source.id(), Arc::new((*source).clone()))).collect());
+    }
+
+    pub async fn run(&self, source: &Source) {
+        self.want(&[source]);
+        self.runs(source).await;
+    }
+
+    pub async fn runs(&self, source: &Source) -> Report {
+        eventually!(self.report(), |report| report.revision == Some(source.id()))
+    }
+
+    pub async fn rejects(&self, source: &Source) -> Problem {
+        eventually!(self.report().failure, |failure| failure
+            .as_ref()
+            .is_some_and(|failure| failure.revision == source.id()))
+        .unwrap()
+        .problem
+    }
+
+    pub fn report(&self) -> Report {
+        self.state.borrow().report.clone().unwrap_or_default()
+    }
+
+    pub fn active_vcl(&self) -> String {
+        self.state.borrow().active_vcl.clone()
+    }
+
+    pub async fn admin(&self) -> Admin {
+        eventually!(Admin::connect(self.layout.admin, SECRET).await.map(drop), |connected| connected.is_ok()).unwrap();
+        Admin::connect(self.layout.admin, SECRET).await.unwrap()
+    }
+
+    /// The VCLs that are not yet discarded.
+    pub async fn loaded(&self) -> usize {
+        self.admin().await.vcls().await.unwrap().iter().filter(|vcl| vcl.status != "discarded").count()
+    }
+
+    pub async fn child(&self) -> String {
+        let pids = self.admin().await.run(&["pid"]).await.unwrap();
+        pids.lines().find_map(|line| line.strip_prefix("Worker:")).unwrap_or_default().trim().to_owned()
+    }
+
+    pub async fn kill_child(&self) {
+        assert!(Command::new("kill").args(["-KILL", &self.child().await]).status().unwrap().success());
+    }
+
+    pub async fn restart_varnishd(&mut self) {
+        self.stop_varnishd();
+        eventually!(self.state.borrow().serving, false);
+        self.varnishd = self.command.spawn().unwrap();
+    }
+
+    fn stop_varnishd(&mut self) {
+        _ = Command::new("kill").arg(self.varnishd.id().to_string()).status();
+        _ = self.varnishd.wait();
+    }
+
+    pub fn log(&self) -> String {
+        fs::read_to_string(self.dir.path().join("log")).unwrap()
+    }
+}
+
+impl Drop for CachePod {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("{:#?}\nvarnishd said:\n{}", self.state.borrow(), self.log());
+        }
+        self.stop_varnishd();
+    }
+}
