@@ -12,12 +12,14 @@ fn main() {
     println!("cargo:rustc-cdylib-link-arg=-Wl,-z,nodelete");
     let series = env::var("VARNISH_SERIES").unwrap_or_else(|_| "9.0".into());
     // A wrong struct layout is not a clean error, so each entry means that vrt.rs was checked against its headers.
-    let major = match series.as_str() {
-        "7.1" => 15,
-        "7.7" => 21,
-        "8.0" => 22,
-        "9.0" => 23,
-        other => panic!("VARNISH_SERIES is {other}; the vmod builds for 7.1, 7.7, 8.0 and 9.0"),
+    // The syntax of the description changed within 7.7, and each side refuses the other's.
+    let (major, syntax) = match series.as_str() {
+        "7.1" => (15, "1.0"),
+        "7.7.0" => (21, "1.0"),
+        "7.7" => (21, "2.0"),
+        "8.0" => (22, "2.0"),
+        "9.0" => (23, "2.0"),
+        other => panic!("VARNISH_SERIES is {other}; the vmod builds for 7.1, 7.7.0, 7.7, 8.0 and 9.0"),
     };
     if major == 15 {
         println!("cargo:rustc-cfg=vrt15");
@@ -33,7 +35,7 @@ fn main() {
          void (*make_default)(VRT_CTX, struct vmod_{NAME}_group *); }}; \
          static struct {FUNCTIONS} {FUNCTIONS};"
     );
-    let path = if major == 15 { r#"["STRING","path"]"# } else { r#"["STRING","path","path"]"# };
+    let path = if syntax == "1.0" { r#"["STRING","path"]"# } else { r#"["STRING","path","path"]"# };
     let stanzas = format!(
         r#"["$EVENT","{FUNCTIONS}.event"],
         ["$OBJ","group",{{"NULL_OK":false}},"struct vmod_{NAME}_group",
@@ -43,9 +45,9 @@ fn main() {
             ["$METHOD","make_default",[["VOID"],"{FUNCTIONS}.make_default",""]]]"#
     );
     let json = if major == 15 {
-        format!(r#"[["$VMOD","1.0"],{stanzas}]"#)
+        format!(r#"[["$VMOD","{syntax}"],{stanzas}]"#)
     } else {
-        let header = format!(r#"["$VMOD","2.0","{NAME}","{FUNCTIONS}","{file_id}","{NAME}","{major}","0"]"#);
+        let header = format!(r#"["$VMOD","{syntax}","{NAME}","{FUNCTIONS}","{file_id}","{NAME}","{major}","0"]"#);
         format!("VMOD_JSON_SPEC\x02[{header},[\"$CPROTO\",\"{prototypes}\"],{stanzas}]\n\x03")
     };
 

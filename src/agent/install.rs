@@ -1,5 +1,6 @@
 //! The init container's work: copies this binary, and the vmods beside it, into the pod's shared volume.
 
+use crate::varnish::admin::Version;
 use anyhow::Context;
 use std::{
     fs,
@@ -9,8 +10,13 @@ use std::{
 const VMODS: &str = "vmods";
 const VMOD_FILE: &str = "libvmod_varnish_operator.so";
 
-/// Where the vmod for a Varnish series such as `9.0` is, in the image and in the volume alike.
-pub fn vmod_path(root: &Path, series: &str) -> PathBuf {
+/// The vmod for this very release of Varnish, else the one for its series.
+pub fn find_vmod(root: &Path, version: &Version) -> Option<PathBuf> {
+    [&version.number, &version.series()].into_iter().map(|name| vmod_path(root, name)).find(|path| path.exists())
+}
+
+/// The same in the image and in the volume.
+fn vmod_path(root: &Path, series: &str) -> PathBuf {
     root.join(VMODS).join(series).join(VMOD_FILE)
 }
 

@@ -9,7 +9,7 @@ use std::{fs, io, path::PathBuf};
 
 pub struct VclDir {
     dir: PathBuf,
-    /// Names the files that we wrote. The others there, such as the user's mounts, are not ours to delete.
+    /// Names the files that we wrote. Others, such as an init container's, are not ours to delete.
     list: PathBuf,
     digest: Option<String>,
 }

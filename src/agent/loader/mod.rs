@@ -89,8 +89,7 @@ impl Loader {
     async fn serve_connection(&mut self) -> Result<std::convert::Infallible, Error> {
         // Read each time: the Secret may have been rotated.
         let mut admin = Admin::connect(self.layout.admin, &std::fs::read(&self.layout.secret_file)?).await?;
-        self.vmod =
-            Some(install::vmod_path(&self.layout.run_dir, &admin.version.series())).filter(|path| path.exists());
+        self.vmod = install::find_vmod(&self.layout.run_dir, &admin.version);
         self.renderings.clear();
         loop {
             match self.step(&mut admin).await {

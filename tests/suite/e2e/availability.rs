@@ -73,15 +73,15 @@ async fn with_no_operator_pods_come_back_and_follow_their_backends_and_a_cluster
     assert_eq!(site.answering().await, ["old"]);
 
     let load = site.load(Duration::from_millis(50));
-    kube.start_backend("new", json!({})).await;
-    eventually!(site.answering().await, ["new", "old"]);
+    kube.start_backend("fresh", json!({})).await;
+    eventually!(site.answering().await, ["fresh", "old"]);
     kube.delete("Pod", "old").await;
     let members =
         async || kube.in_varnish("cache-varnish-0", "cat /run/varnish-operator/members/default").await.unwrap();
     eventually!(members().await, |members| members.starts_with("dns__") && members.lines().count() == 1);
 
     kube.scale_operator(2).await;
-    eventually!(members().await, |members| members.starts_with("new ") && members.lines().count() == 1);
+    eventually!(members().await, |members| members.starts_with("fresh ") && members.lines().count() == 1);
     load.assert_no_failure().await;
     late.expect("Ready", "ScaledToZero").await;
     kube.delete("VarnishCluster", "cache").await;

@@ -134,7 +134,7 @@ async fn environment_volumes_claims_arguments_and_the_admin_secret_reach_varnish
     kube.create("Secret", "admin", json!({"stringData": {"token": "open sesame"}})).await;
     kube.create("ConfigMap", "settings", json!({"data": {"COLOUR": "blue"}})).await;
     let main = r#"vcl 4.1; import std; include "backends.vcl"; sub vcl_deliver {
-        set resp.http.found = std.getenv("COLOUR") + std.fileread("/claimed/note") + std.fileread("/etc/varnish/extra/COLOUR");
+        set resp.http.found = std.getenv("COLOUR") + std.fileread("/claimed/note") + std.fileread("/extra/COLOUR");
     }"#;
     kube.create("ConfigMap", "vcl", json!({"data": {"main.vcl": main}})).await;
     let claimed = json!({"name": "claimed", "mountPath": "/claimed"});
@@ -145,7 +145,7 @@ async fn environment_volumes_claims_arguments_and_the_admin_secret_reach_varnish
         "extraInitContainers": [{"name": "prepare", "image": BUSYBOX, "command": ["sh", "-c", "printf + >/claimed/note"], "volumeMounts": [claimed]}],
         "extraVolumeClaimTemplates": [{"metadata": {"name": "claimed"}, "spec": merged(claim, json!({"resources": {"requests": {"storage": "1Gi"}}}))}],
         "extraVolumes": [{"name": "extra", "configMap": {"name": "settings"}}],
-        "extraVolumeMounts": [claimed, {"name": "extra", "mountPath": "/etc/varnish/extra"}],
+        "extraVolumeMounts": [claimed, {"name": "extra", "mountPath": "/extra"}],
     });
     kube.create_cluster(merged(
         own_vcl(),

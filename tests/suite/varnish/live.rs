@@ -6,7 +6,7 @@ use super::{
 };
 use std::{fs, time::Duration};
 use varnish_operator::{
-    agent::install::vmod_path,
+    agent::install::find_vmod,
     api::exchange::{Member, Mode},
 };
 
@@ -147,8 +147,10 @@ async fn with_no_vmod_or_one_that_does_not_load_backends_vcl_is_generated() {
         let (a, b) = (Origin::start("a").await, Origin::start("b").await);
         let mut pod = CachePod::start(&[]);
         pod.stop_agent().await;
-        let vmod = vmod_path(&pod.layout.run_dir, &pod.admin().await.version.series());
-        damaged.map_or_else(|| fs::remove_file(&vmod), |content| fs::write(&vmod, content)).unwrap();
+        let vmod = find_vmod(&pod.layout.run_dir, &pod.admin().await.version).unwrap();
+        damaged
+            .map_or_else(|| fs::remove_dir_all(pod.layout.run_dir.join("vmods")), |content| fs::write(&vmod, content))
+            .unwrap();
         pod.start_agent();
         pod.set_origins(&[&a]);
         pod.run(&live_vcl("")).await;

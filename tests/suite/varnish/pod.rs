@@ -4,7 +4,7 @@ use super::origin::Origin;
 use crate::support::{free_port, http::Site, setting};
 use std::{
     fs,
-    os::unix::fs::PermissionsExt,
+    os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::Arc,
@@ -107,7 +107,7 @@ impl CachePod {
         command.args(["-a", &format!("127.0.0.1:{port}"), "-T", &layout.admin.to_string()]);
         command.args(["-p", &format!("vcl_path={}", layout.vcl_dir.display())]);
         command.arg("-n").arg(&layout.work_dir).arg("-S").arg(&layout.secret_file).args(arguments);
-        command.stdout(Stdio::null()).stderr(fs::File::create(root.join("log")).unwrap());
+        command.process_group(0).stdout(Stdio::null()).stderr(fs::File::create(root.join("log")).unwrap());
         let mut pod = Self {
             site: Site::new(format!("127.0.0.1:{port}")),
             layout,
@@ -204,7 +204,8 @@ impl CachePod {
     }
 
     fn stop_varnishd(&mut self) {
-        _ = Command::new("kill").arg(self.varnishd.id().to_string()).status();
+        // The whole group, as the end of a container would. After SIGTERM, Varnish 8 and 9 linger for a minute.
+        _ = Command::new("kill").args(["-KILL", "--", &format!("-{}", self.varnishd.id())]).status();
         _ = self.varnishd.wait();
     }
 
