@@ -20,6 +20,7 @@ use crate::{
     api::{
         Key,
         exchange::{Backends, Report, RevisionId},
+        names,
     },
     varnish::admin::Version,
     vcl::Source,
@@ -64,7 +65,7 @@ pub struct State {
 
 impl Layout {
     fn members_dir(&self) -> PathBuf {
-        self.run_dir.join("members")
+        self.run_dir.join(names::MEMBERS_DIR)
     }
 }
 

@@ -44,12 +44,16 @@ impl Cluster {
         self.key.sibling(&name(self.name()))
     }
 
-    /// Sorted, and each once.
+    /// Sorted, and each once. As in the Go operator, an empty name stands for all.
     pub fn backend_namespaces(&self) -> Vec<&str> {
         let mut namespaces: Vec<_> = self.spec.backend.namespaces.iter().map(String::as_str).collect();
         namespaces.sort_unstable();
         namespaces.dedup();
-        if namespaces.is_empty() { vec![self.namespace()] } else { namespaces }
+        match namespaces[..] {
+            [] => vec![self.namespace()],
+            ["", ..] => vec![""],
+            _ => namespaces,
+        }
     }
 
     /// `shop/cache`, with `spec` laid over the smallest valid one.

@@ -31,8 +31,10 @@ pub const VCL_DIR: &str = "/etc/varnish";
 pub const WORK_DIR: &str = "/var/lib/varnish";
 pub const SECRET_DIR: &str = "/etc/varnish-secret";
 pub const SECRET_KEY: &str = "secret";
-/// The agent's binary, the vmods and the members files.
+/// The agent's binary and the vmods.
 pub const RUN_DIR: &str = "/run/varnish-operator";
+/// Inside [`RUN_DIR`].
+pub const MEMBERS_DIR: &str = "members";
 
 /// Values of the label [`COMPONENT`].
 pub mod component {

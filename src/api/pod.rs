@@ -24,6 +24,9 @@ pub struct CachePod {
     pub uid: String,
     /// It has the Go operator's sidecars.
     pub legacy: bool,
+    pub image: String,
+    /// When its readiness last changed, in Unix time.
+    pub readiness_since: i64,
     /// Only those that tell which VCL it runs.
     pub annotations: Labels,
     /// Why Kubernetes cannot run it.

@@ -43,7 +43,9 @@ impl Fallback {
             self.addresses.entry(*ip).or_insert(Address { published: agreed, resolved: agreed, due });
         }
         for (ip, address) in &mut self.addresses {
-            let (published, resolved) = (ready.contains(ip), answer.contains(ip));
+            // No answer at all may be a fault of DNS, so it is no news.
+            let resolved = if answer.is_empty() { address.resolved } else { answer.contains(ip) };
+            let published = ready.contains(ip);
             if published != address.published {
                 address.due = now + MAX_DNS_LAG;
             } else if resolved != address.resolved {
@@ -52,10 +54,11 @@ impl Fallback {
             (address.published, address.resolved) = (published, resolved);
         }
         self.addresses.retain(|_, address| address.published || address.resolved || address.due > now);
-        // No answer at all may be a fault of DNS, and the old members are no worse than none.
-        let overrules =
-            |address: &Address| !answer.is_empty() && address.published != address.resolved && address.due <= now;
-        self.overruled = self.addresses.iter().filter(|(_, a)| overrules(a)).map(|(ip, a)| (*ip, a.resolved)).collect();
+        let may_overrule = |ip: &IpAddr| !answer.is_empty() || self.overruled.contains_key(ip);
+        let disputed =
+            self.addresses.iter().filter(|(_, address)| address.published != address.resolved && address.due <= now);
+        self.overruled =
+            disputed.filter(|(ip, _)| may_overrule(ip)).map(|(ip, address)| (*ip, address.resolved)).collect();
     }
 
     pub fn is_overruling(&self) -> bool {
@@ -123,5 +126,8 @@ mod tests {
     #[test]
     fn an_empty_answer_keeps_the_members() {
         assert_eq!(members_after(&[(0, "1", "1"), (10, "1", ""), (500, "1", "")]), "1");
+        assert_eq!(members_after(&[(0, "1", "1"), (10, "", ""), (500, "", "")]), "");
+        let overruled = [(0, "1", "1"), (60, "1", "2"), (70, "1", "2"), (72, "1", ""), (74, "1", "2")];
+        assert_eq!([members_after(&overruled[..4]), members_after(&overruled)], ["dns__10-0-0-2"; 2]);
     }
 }

@@ -1,10 +1,11 @@
 //! The cache pod: the stock Varnish image twice, as varnishd and as the agent, and our files copied in beside it.
 
 use super::{if_set, pod_selector, remove_nulls, services};
-use crate::api::{Cluster, digest, names};
+use crate::api::{Cluster, digest, names, spec::PullPolicy};
 use serde_json::{Value, json};
 
 const RUN_VOLUME: &str = "varnish-operator";
+const MEMBERS_VOLUME: &str = "varnish-operator-members";
 const TOKEN_VOLUME: &str = "varnish-operator-token";
 /// Time for every node to take the pod out of its Services before varnishd stops.
 const SECONDS_BEFORE_STOP: u32 = 5;
@@ -23,17 +24,21 @@ pub struct Platform {
 /// must leave the hash of existing clusters as it is.
 pub fn inputs(cluster: &Cluster) -> String {
     let (spec, varnish) = (&cluster.spec, &cluster.spec.varnish);
+    // The Go operator stores its defaults in the spec, and the next apply of the user's file takes them out.
+    let pull_policy = varnish.image_pull_policy.filter(|policy| *policy != PullPolicy::Always);
+    let init_containers: Vec<_> =
+        varnish.extra_init_containers.iter().map(|container| without_defaults(&container.0)).collect();
     let mut inputs = json!({
         "restart": cluster.restart,
         "image": if_set(&varnish.image),
-        "imagePullPolicy": varnish.image_pull_policy,
+        "imagePullPolicy": pull_policy,
         "imagePullSecret": if_set(&varnish.image_pull_secret),
         "resources": resources(varnish.resources.as_ref().map(|resources| &resources.0)),
         "agentResources": resources(varnish.controller.resources.as_ref().map(|resources| &resources.0)),
         "args": if_set(&varnish.args),
         "admAuth": varnish.adm_auth,
         "envFrom": if_set(&varnish.env_from),
-        "initContainers": if_set(&varnish.extra_init_containers),
+        "initContainers": if_set(&init_containers),
         "volumes": if_set(&varnish.extra_volumes),
         "volumeMounts": if_set(&varnish.extra_volume_mounts),
         "nodeSelector": if_set(&spec.node_selector),
@@ -48,7 +53,17 @@ pub fn inputs(cluster: &Cluster) -> String {
     digest([inputs.to_string()])
 }
 
-/// The Go operator stores `resources: {}`, which comes and goes with no meaning.
+fn without_defaults(container: &Value) -> Value {
+    let defaults = json!({
+        "imagePullPolicy": "IfNotPresent",
+        "resources": {},
+        "terminationMessagePath": "/dev/termination-log",
+        "terminationMessagePolicy": "File",
+    });
+    let fields = container.as_object().into_iter().flatten().filter(|(name, value)| defaults[*name] != **value);
+    fields.map(|(name, value)| (name.clone(), value.clone())).collect()
+}
+
 fn resources(given: Option<&Value>) -> Option<&Value> {
     given.filter(|resources| **resources != json!({}))
 }
@@ -125,6 +140,10 @@ fn mount(volume: &str, path: &str, read_only: bool) -> Value {
     json!({"name": volume, "mountPath": path, "readOnly": if_set(&read_only)})
 }
 
+fn members_mount(read_only: bool) -> Value {
+    mount(MEMBERS_VOLUME, &format!("{}/{}", names::RUN_DIR, names::MEMBERS_DIR), read_only)
+}
+
 fn container_port(name: &str, number: u16) -> Value {
     json!({"name": name, "containerPort": number, "protocol": "TCP"})
 }
@@ -169,6 +188,7 @@ fn agent(cluster: &Cluster, platform: &Platform, image: &str) -> Value {
             mount("workdir", names::WORK_DIR, true),
             mount("secret", names::SECRET_DIR, true),
             mount(RUN_VOLUME, names::RUN_DIR, false),
+            members_mount(false),
             mount(TOKEN_VOLUME, "/var/run/secrets/kubernetes.io/serviceaccount", true),
         ],
         "resources": cluster.spec.varnish.controller.resources,
@@ -183,6 +203,7 @@ fn varnishd(cluster: &Cluster, platform: &Platform, image: &str) -> Value {
         mount("workdir", names::WORK_DIR, false),
         mount("secret", names::SECRET_DIR, true),
         mount(RUN_VOLUME, names::RUN_DIR, true),
+        members_mount(true),
     ];
     mounts.extend(varnish.extra_volume_mounts.iter().map(|mount| json!(mount)));
     json!({
@@ -214,6 +235,8 @@ fn volumes(cluster: &Cluster) -> Vec<Value> {
         json!({"name": "workdir", "emptyDir": {}}),
         json!({"name": "settings", "emptyDir": {}}),
         json!({"name": RUN_VOLUME, "emptyDir": {}}),
+        // On a disk, replacing a file waits for the device.
+        json!({"name": MEMBERS_VOLUME, "emptyDir": {"medium": "Memory"}}),
         json!({"name": "secret", "secret": {
             "secretName": secret.name(),
             "items": [{"key": key, "path": names::SECRET_KEY, "mode": 0o444}],
@@ -245,6 +268,16 @@ mod tests {
         assert_eq!(inputs(&Cluster { labels: [("a".into(), "b".into())].into(), ..Cluster::example(same) }), plain);
         assert_ne!(inputs(&Cluster::example(json!({"podAnnotations": {"a": "b"}}))), plain);
         assert_ne!(inputs(&Cluster { restart: Some("1".into()), ..Cluster::example(json!({})) }), plain);
+    }
+
+    #[test]
+    fn defaults_that_the_go_operator_has_stored_are_no_input() {
+        let with = |varnish| inputs(&Cluster::example(json!({"varnish": varnish})));
+        let stored = json!({"name": "a", "imagePullPolicy": "IfNotPresent", "resources": {}, "terminationMessagePolicy": "File"});
+        assert_eq!(
+            with(json!({"imagePullPolicy": "Always", "extraInitContainers": [stored]})),
+            with(json!({"extraInitContainers": [{"name": "a"}]}))
+        );
     }
 
     #[test]

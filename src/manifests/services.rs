@@ -63,9 +63,12 @@ pub fn headless(cluster: &Cluster) -> Manifest {
     Manifest::new(cluster, Kind::Service, cluster.child(names::headless_service), component::HEADLESS_SERVICE, fields)
 }
 
-/// Where [`backends`] Services go. A Service cannot select every pod, so an empty selector has none.
+/// Where [`backends`] Services go. A Service can select neither every pod nor every namespace.
 pub fn backends_keys(cluster: &Cluster) -> Vec<Key> {
-    let namespaces = cluster.backend_namespaces().into_iter().filter(|_| !cluster.spec.backend.selector.is_empty());
+    let namespaces = cluster
+        .backend_namespaces()
+        .into_iter()
+        .filter(|namespace| !namespace.is_empty() && !cluster.spec.backend.selector.is_empty());
     namespaces.map(|namespace| Key::new(namespace, &names::backends_service(&cluster.key))).collect()
 }
 

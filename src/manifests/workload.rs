@@ -27,6 +27,8 @@ pub struct Live<'a> {
     pub autoscaled: bool,
     /// Its claim templates are those of [`claim_templates`].
     pub claims_match: bool,
+    /// The Varnish image of its first pod.
+    pub pod_image: Option<&'a str>,
 }
 
 /// Why the template is not the one that we would build.
@@ -46,6 +48,19 @@ pub struct Workload {
 
 pub fn claim_templates(cluster: &Cluster) -> Value {
     if_set(&cluster.spec.varnish.extra_volume_claim_templates)
+}
+
+/// The claim templates of a stored StatefulSet, less what the API server has added.
+pub fn stored_claim_templates(stateful_set: &Value) -> Value {
+    let as_given = |claim: &Value| {
+        let mut claim = json!({"metadata": claim["metadata"], "spec": claim["spec"]});
+        if claim["spec"]["volumeMode"] == "Filesystem" {
+            claim["spec"]["volumeMode"] = Value::Null;
+        }
+        super::remove_nulls(&mut claim);
+        claim
+    };
+    stateful_set["spec"]["volumeClaimTemplates"].as_array().into_iter().flatten().map(as_given).collect()
 }
 
 /// The Go operator's agent is an ordinary container; ours is a native sidecar.
@@ -69,16 +84,23 @@ pub fn stateful_set(
 ) -> Workload {
     let object = live.map_or(&Value::Null, |live| live.object);
     let recorded = |annotation: &str| object["metadata"]["annotations"][annotation].as_str();
-    let running_image = container(object, names::VARNISH_CONTAINER).and_then(|container| container["image"].as_str());
+    let strategy = &cluster.spec.update_strategy;
+    // Under OnDelete the template may have been ahead of the pods for years.
+    let pod_image = live.and_then(|live| live.pod_image).filter(|_| strategy.r#type == UpdateType::OnDelete);
+    let running_image = pod_image.or_else(|| container(object, names::VARNISH_CONTAINER)?["image"].as_str());
     let default_image = recorded(DEFAULT_IMAGE)
         .or(Some(remembered_image).filter(|image| !image.is_empty()))
         .or(running_image.filter(|_| cluster.spec.varnish.image.is_empty()))
         .unwrap_or(&platform.varnish_image);
 
+    // Taking the annotation off again asks for nothing.
+    let forgotten = recorded(names::RESTART).filter(|_| cluster.restart.is_none());
+    let remembering = forgotten.map(|restart| Cluster { restart: Some(restart.to_owned()), ..cluster.clone() });
+    let cluster = remembering.as_ref().unwrap_or(cluster);
+
     let mut template = pod::template(cluster, platform, default_image);
     let (inputs, template_hash) = (pod::inputs(cluster), digest([template.to_string()]));
     let unchanged = recorded(TEMPLATE) == Some(&template_hash);
-    let strategy = &cluster.spec.update_strategy;
     let held = live.and_then(|live| {
         let asked = recorded(INPUTS).is_some_and(|recorded| recorded != inputs);
         let harmless = unchanged || asked || strategy.r#type == UpdateType::OnDelete;
@@ -88,7 +110,7 @@ pub fn stateful_set(
     // The selector cannot change, and one from the Go operator has the cluster's labels of that day in it.
     let selector =
         object["spec"].get("selector").cloned().unwrap_or_else(|| json!({"matchLabels": pod_selector(cluster)}));
-    let mut annotations = json!({DEFAULT_IMAGE: default_image, REPLICAS: cluster.spec.replicas.to_string()});
+    let mut annotations = json!({DEFAULT_IMAGE: default_image, REPLICAS: cluster.spec.replicas.to_string(), names::RESTART: cluster.restart});
     if held.is_some() {
         template = object["spec"]["template"].clone();
         annotations[INPUTS] = json!(recorded(INPUTS).unwrap_or(&inputs));
@@ -145,7 +167,12 @@ mod tests {
             varnish_image: format!("varnish:{version}"),
             user: Some(1000),
         };
-        let live = live.map(|live| Live { object: &live.stateful_set.body, autoscaled: false, claims_match: true });
+        let live = live.map(|live| Live {
+            object: &live.stateful_set.body,
+            autoscaled: false,
+            claims_match: true,
+            pod_image: None,
+        });
         stateful_set(cluster, &platform, live.as_ref(), "")
     }
 
@@ -165,7 +192,8 @@ mod tests {
             let upgraded = build("2", &cluster, Some(&old));
             assert_eq!((&upgraded.stateful_set, upgraded.held), (&old.stateful_set, Some(Held::Unasked)));
 
-            let asked = build("2", &Cluster { restart: Some("now".into()), ..cluster }, Some(&upgraded));
+            let asked = build("2", &Cluster { restart: Some("now".into()), ..cluster.clone() }, Some(&upgraded));
+            assert_eq!(build("2", &cluster, Some(&asked)).stateful_set, asked.stateful_set);
             assert_eq!(asked.held, None);
             assert_eq!(template(&asked)["spec"]["initContainers"][0]["image"], "operator:2");
             assert_eq!(template(&asked)["spec"]["containers"][0]["image"], "varnish:1");

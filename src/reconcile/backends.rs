@@ -35,6 +35,13 @@ pub async fn reconcile(context: &Context, cluster: &Cluster) -> write::Result<Fi
     }
     let unwatched: Vec<_> = namespaces.into_iter().filter(|namespace| !cache.watches_namespace(namespace)).collect();
     let findings = findings(cluster, &selection, &unwatched);
+    // Not being able to look is no reason to empty the list.
+    if !unwatched.is_empty()
+        && selection.members.is_empty()
+        && context.published(cluster, &cluster.child(names::backends)).is_some()
+    {
+        return Ok(findings);
+    }
 
     // DNS would also name the pods that we leave out.
     let same_in_dns = own.is_empty() && selection.ignored.is_empty() && selection.members.len() <= MAX_MEMBERS_IN_DNS;
@@ -95,7 +102,7 @@ fn findings(cluster: &Cluster, selection: &Selection, unwatched: &[&str]) -> Fin
     let verdict = match &ignored {
         _ if !unwatched.is_empty() => Verdict::Failed(Problem::new(
             "NamespaceNotWatched",
-            format!("{} is outside the operator's WATCH_NAMESPACES", some_of(unwatched)),
+            format!("{} is outside the operator's WATCH_NAMESPACES or rights", some_of(unwatched)),
         )),
         _ if ready > 0 => Verdict::Holds("BackendsAvailable", format!("{ready} of {total} backends are ready")),
         _ if total > 0 => Verdict::Waiting("NoReadyBackends", format!("none of the {total} backends is ready")),

@@ -108,6 +108,9 @@ async fn contained<T>(reconcile: impl Future<Output = T>) -> Result<T, &'static 
 
 /// Returns when to look again, if no event comes first.
 async fn reconcile(context: &Context, topic: Topic, key: &Key) -> write::Result<Option<Duration>> {
+    if !context.cache.watches_namespace(key.namespace()) {
+        return Ok(None);
+    }
     let record = context.cache.clusters.get(key);
     let Some(record) = record.as_deref().filter(|record| !record.deleting) else {
         context.board.forget(key);

@@ -18,6 +18,7 @@ pub mod status {
     pub const OK: u16 = 200;
     /// Cut at `cli_limit`.
     pub const TRUNCATED: u16 = 201;
+    pub const CANNOT: u16 = 300;
     pub const CHILD_DIED: u16 = 400;
 }
 

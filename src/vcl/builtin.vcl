@@ -26,6 +26,7 @@ sub vcl_recv {
         unset req.http.X-Varnish-Stale;
     } else if (req.http.X-Varnish-Stale == "needed") {
         set req.grace = 1h;
+        set req.hash_ignore_busy = false;
     }
 }
 
@@ -34,7 +35,16 @@ sub vcl_hit {
         && obj.ttl + std.duration(obj.http.X-Varnish-Grace, 0s) < 0s && std.healthy(req.backend_hint)) {
         set req.http.X-Varnish-Stale = "refreshing";
         set req.grace = 0s;
+        # Or clients would wait in line for one failing fetch after another.
+        set req.hash_ignore_busy = true;
         return (restart);
+    }
+}
+
+sub vcl_backend_fetch {
+    # With a copy at hand, no client waits long. If the backend is only slow, the background fetch gets its reply.
+    if (bereq.http.X-Varnish-Stale == "refreshing") {
+        set bereq.first_byte_timeout = 5s;
     }
 }
 

@@ -87,9 +87,10 @@ fn generated_backends(backends: &Backends) -> Result<Vec<u8>, Problem> {
     expand(BACKENDS_FILE, include_bytes!("generated.vcl.tmpl"), &Data::new(&ready, "").to_value())
 }
 
-/// A VCL that loads if, and only if, `vmod` works in this Varnish.
-pub fn vmod_probe(vmod: &Path) -> String {
-    format!("vcl 4.1; import varnish_operator from \"{}\"; backend default none;", vmod.display())
+/// The smallest VCL, with an import of `vmod` if one is given.
+pub fn vmod_probe(vmod: Option<&Path>) -> String {
+    let import = vmod.map(|vmod| format!("import varnish_operator from \"{}\";", vmod.display()));
+    format!("vcl 4.1; {} backend default none;", import.unwrap_or_default())
 }
 
 #[cfg(test)]

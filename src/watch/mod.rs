@@ -24,6 +24,7 @@ use crate::{
     queue::{Bus, Priority, Topic},
     telemetry::metrics::METRICS,
 };
+use dashmap::DashSet;
 use futures::future::join_all;
 use kube::Client;
 use projections::term;
@@ -51,6 +52,8 @@ pub struct Cache {
     /// Empty for all.
     namespaces: Vec<String>,
     service_monitors_served: AtomicBool,
+    /// Watches of one namespace that we may not make, as after its deletion. Their stores are stale or empty.
+    forbidden: DashSet<(Kind, String)>,
 }
 
 /// The running watches of a [`Cache`].
@@ -70,6 +73,7 @@ impl Cache {
             bus,
             namespaces,
             service_monitors_served: AtomicBool::new(false),
+            forbidden: DashSet::new(),
         }
     }
 
@@ -124,6 +128,7 @@ impl Cache {
                 _ = route(store.remove(&object.key(), object.version(), Origin::Watch(scope)), Priority::High)
             }
             Event::Failed => METRICS.watch_restarts.with_label_values(&[store.kind.plural()]).inc(),
+            Event::Forbidden => _ = self.forbidden.insert((store.kind, scope.to_owned())),
             Event::Listing => *unlisted = store.begin_list(scope),
             Event::Listed(object) => {
                 _ = route(store.put(&object, Origin::List(unlisted.remove(&object.key()))), Priority::Low)
@@ -132,6 +137,9 @@ impl Cache {
             Event::ListDone | Event::NotServed => {
                 for (key, version) in std::mem::take(unlisted) {
                     route(store.remove(&key, version, Origin::List(None)), Priority::Low);
+                }
+                if self.forbidden.remove(&(store.kind, scope.to_owned())).is_some() {
+                    self.resync();
                 }
                 let served = matches!(event, Event::ListDone);
                 if store.kind == Kind::ServiceMonitor
@@ -171,7 +179,8 @@ impl Cache {
     }
 
     pub fn watches_namespace(&self, namespace: &str) -> bool {
-        self.namespaces.is_empty() || self.namespaces.iter().any(|watched| watched == namespace)
+        let listed = || self.namespaces.iter().any(|watched| watched == namespace);
+        self.namespaces.is_empty() || (listed() && self.forbidden.iter().all(|watch| watch.1 != namespace))
     }
 
     pub fn service_monitors_served(&self) -> bool {
@@ -200,8 +209,8 @@ impl Cache {
     pub fn select_pods(&self, namespace: &str, selector: &Labels) -> Vec<Arc<Entry<Pod>>> {
         let terms = selector.iter().map(|(label, value)| term::label(namespace, label, value));
         let rarest = terms.min_by_key(|term| self.pods.count(*term)).unwrap_or_else(|| term::namespace(namespace));
-        let mut pods = self.pods.find(rarest);
-        pods.retain(|pod| pod.key.namespace() == namespace && pod.labels.matches(selector));
+        let mut pods = if namespace.is_empty() { self.pods.all() } else { self.pods.find(rarest) };
+        pods.retain(|pod| ["", pod.key.namespace()].contains(&namespace) && pod.labels.matches(selector));
         pods
     }
 

@@ -139,6 +139,7 @@ struct PodSpec {
 #[serde(rename_all = "camelCase", default)]
 struct Container {
     name: String,
+    image: String,
     restart_policy: String,
     ports: Vec<ContainerPort>,
 }
@@ -169,6 +170,8 @@ struct Note {
     status: String,
     reason: String,
     message: String,
+    #[serde(rename = "lastTransitionTime")]
+    since: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -202,6 +205,9 @@ impl Projection for Pod {
         let (spec, status): (PodSpec, PodStatus) = (parse_or_default(&object.spec), parse_or_default(&object.status));
         let sidecars = spec.init_containers.iter().filter(|container| container.restart_policy == "Always");
         let ports = spec.containers.iter().chain(sidecars).flat_map(|container| &container.ports);
+        let unix_time = |time: &Option<String>| Some(time.as_ref()?.parse::<Timestamp>().ok()?.as_second());
+        let created = unix_time(&metadata.creation_timestamp).unwrap_or(0);
+        let readiness = status.conditions.iter().find(|condition| condition.r#type == "Ready");
         let cache = (object.label(names::COMPONENT) == Some(component::VARNISH)).then(|| {
             let annotation = |name: &str| Some((name.to_owned(), metadata.annotations.get(name)?.clone()));
             Box::new(CachePod {
@@ -211,10 +217,17 @@ impl Projection for Pod {
                     .into_iter()
                     .filter_map(annotation)
                     .collect(),
+                image: spec
+                    .containers
+                    .iter()
+                    .find(|container| container.name == names::VARNISH_CONTAINER)
+                    .map(|container| container.image.clone())
+                    .unwrap_or_default(),
+                readiness_since: readiness.and_then(|condition| unix_time(&condition.since)).unwrap_or(created),
                 obstacle: status.obstacle(),
             })
         });
-        let created = metadata.creation_timestamp.as_ref().and_then(|time| time.parse::<Timestamp>().ok());
+
         Some(Self {
             key: object.key(),
             labels: PodLabels::new(&metadata.labels),
@@ -224,8 +237,8 @@ impl Projection for Pod {
                 .filter(|port| !port.name.is_empty())
                 .map(|port| (port.name.as_str().into(), port.container_port))
                 .collect(),
-            created: created.map_or(0, |time| time.as_second()),
-            ready: status.conditions.iter().any(|condition| condition.r#type == "Ready" && condition.status == "True"),
+            created,
+            ready: readiness.is_some_and(|condition| condition.status == "True"),
             leaving: metadata.deletion_timestamp.is_some() || matches!(&*status.phase, "Succeeded" | "Failed"),
             cache,
         })

@@ -38,7 +38,9 @@ impl Routed for Pod {
 }
 
 fn publish_to_selectors(cache: &Cache, pod: &Pod, priority: Priority) {
-    for record in pod.terms().into_iter().flat_map(|term| cache.clusters.find(term)) {
+    let in_any_namespace =
+        pod.labels.iter().map(|(label, value)| term::label("", label, value)).chain([term::namespace("")]);
+    for record in pod.terms().into_iter().chain(in_any_namespace).flat_map(|term| cache.clusters.find(term)) {
         if record.parsed.as_ref().is_ok_and(|cluster| pod.labels.matches(&cluster.spec.backend.selector)) {
             cache.bus.publish(&[Topic::Backends], &record.key, priority);
         }

@@ -28,6 +28,8 @@ pub enum Event {
     Deleted(Object),
     /// The watch starts again by itself.
     Failed,
+    /// After `Failed`: we may not read this one namespace. That must not hold up the others.
+    Forbidden,
 }
 
 pub struct Target {
@@ -92,9 +94,13 @@ pub async fn follow(client: Client, target: Target, tap: Arc<Tap>, mut deliver: 
                     tracing::warn!(kind = %target.kind, namespace = target.namespace, %error, "watch failed");
                     tap.failed();
                     deliver(Event::Failed);
+                    if listing && code == Some(403) && !target.namespace.is_empty() {
+                        deliver(Event::Forbidden);
+                        tap.list_done();
+                    }
                 }
                 // The watcher would ask for the same version again, which cannot work after these.
-                if matches!(code, Some(404 | 410 | 504)) {
+                if matches!(code, Some(403 | 404 | 410 | 504)) {
                     events = start();
                 }
                 tap.pause(BACKOFF.delay(failures)).await;

@@ -18,7 +18,8 @@ impl Writer {
     /// `live` is what the manifest was decided on. `initial_data` is written only if the object is created.
     pub async fn apply_over(&self, mut manifest: Manifest, live: Option<&Entry<Owned>>, initial_data: Value) -> Result {
         if !self.cache.watches_namespace(manifest.key.namespace()) {
-            let message = format!("{} {} is outside the operator's WATCH_NAMESPACES", manifest.kind, manifest.key);
+            let message =
+                format!("{} {} is outside the operator's WATCH_NAMESPACES or rights", manifest.kind, manifest.key);
             return Err(Error::Refused(Problem::new("NamespaceNotWatched", message)));
         }
         if live.is_some_and(|live| live.owner_uid != manifest.body["metadata"]["labels"][names::UID]) {
@@ -38,6 +39,14 @@ impl Writer {
         let (kind, key) = (manifest.kind, manifest.key.clone());
         let written = match live {
             None => self.create_owned(manifest, initial_data).await?,
+            // No field goes, so a merge patch does it. It is cheaper for the API server, and backends wait on it.
+            Some(live) if kind == Kind::ConfigMap && live.applied.starts_with(&shape) => {
+                self.patch(kind, &key, live.version, manifest.body).await?
+            }
+            Some(live) if let Some(ports) = renumbered_ports(live, &manifest) => {
+                self.patch(kind, &key, live.version, json!({"spec": {"ports": ports}})).await?;
+                return Err(Error::Conflict);
+            }
             Some(live) => self.update(manifest, live, !live.applied.starts_with(&shape)).await?,
         };
         // Whatever admission has made of it, writing the same again would change nothing.
@@ -107,6 +116,20 @@ impl Writer {
         }));
         self.patch(live.kind, &live.key, live.version, json!({"metadata": {"managedFields": kept}})).await
     }
+}
+
+/// A Service's ports with our numbers, if one of ours has another. An apply merges ports by number, so it would
+/// add a second one of the same name.
+fn renumbered_ports(live: &Owned, manifest: &Manifest) -> Option<Value> {
+    let wanted = manifest.body["spec"]["ports"].as_array()?;
+    let before = live.object()["spec"]["ports"].take();
+    let mut ports = before.clone();
+    for port in ports.as_array_mut()? {
+        if let Some(ours) = wanted.iter().find(|ours| ours["name"] == port["name"]) {
+            port["port"] = ours["port"].clone();
+        }
+    }
+    (ports != before).then_some(ports)
 }
 
 fn unite(into: &mut Value, fields: &Value) {

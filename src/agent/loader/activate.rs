@@ -3,7 +3,7 @@
 use super::{Loader, compiler};
 use crate::{
     api::exchange::{Backends, Mode, RevisionId},
-    varnish::admin::{Admin, Error},
+    varnish::admin::{Admin, Error, status},
     vcl::{self, Rendered, Source},
 };
 use std::{collections::HashSet, net::IpAddr, sync::Arc, time::Duration};
@@ -54,7 +54,7 @@ fn addresses(backends: &Backends, mode: Mode) -> HashSet<IpAddr> {
     members.chain(&backends.peers).map(|member| member.ip).collect()
 }
 
-fn refusal<T>(reply: Result<T, Error>) -> Result<Result<T, Refusal>, Error> {
+pub fn refusal<T>(reply: Result<T, Error>) -> Result<Result<T, Refusal>, Error> {
     match reply {
         Err(Error::Refused { status, text }) => Ok(Err((status, text))),
         other => other.map(Ok),
@@ -82,7 +82,9 @@ impl Loader {
         let name = kept.map_or_else(|| format!("{stem}{:06x}", fastrand::u32(..1 << 24)), str::to_owned);
         let started = Instant::now();
         if kept.is_none() {
-            self.files.hold(rendered)?;
+            if let Err(error) = self.files.hold(rendered) {
+                return Ok(Err((status::CANNOT, error.to_string())));
+            }
             compiler::choose(admin, rendered.follows_backends).await?;
             let entrypoint = self.layout.vcl_dir.join(&source.entrypoint);
             if let Err(refused) = refusal(admin.run(&["vcl.load", &name, &entrypoint.to_string_lossy()]).await)? {
@@ -95,18 +97,25 @@ impl Loader {
             source: source.clone(),
             rendered: rendered.clone(),
             name,
-            pod_backends: pod_backends(rendered, backends),
+            // An earlier agent may have left marks on a VCL that we keep.
+            pod_backends: pod_backends(rendered, backends, kept.is_some()),
         };
         let has_probes = rendered.files.values().any(|file| file.windows(5).any(|word| word == b"probe"));
         if !runs && let Err(refused) = start_child(admin, &active.name).await? {
             return Ok(Err(refused));
         }
-        if has_probes && kept.is_none() {
-            await_probes(admin, &active.name, old.filter(|_| runs)).await?;
+        let deadline = Instant::now() + if has_probes && kept.is_none() { PROBE_PATIENCE } else { Duration::ZERO };
+        loop {
+            // Pods may have gone during the compile, or while we wait.
+            let latest = self.backends.borrow().clone();
+            for vcl in self.active.iter_mut().filter(|_| runs).chain([&mut active]) {
+                vcl.mark_removed(admin, latest.as_deref().unwrap_or(backends)).await?;
+            }
+            if Instant::now() >= deadline || probes_have_caught_up(admin, &active.name, old.filter(|_| runs)).await? {
+                break;
+            }
+            sleep(Duration::from_millis(5)).await;
         }
-        // Pods may have gone during the compile.
-        let latest = self.backends.borrow().clone();
-        active.mark_removed(admin, latest.as_deref().unwrap_or(backends)).await?;
         admin.run(&["vcl.use", &active.name]).await?;
         tracing::info!(vcl = active.name, milliseconds = started.elapsed().as_millis() as u64, "active");
         self.active = Some(active);
@@ -119,17 +128,22 @@ impl Loader {
         if self.active.as_ref().is_some_and(|active| active.rendered.mode == Mode::Live) {
             return Ok(true);
         }
-        // Named like a revision, so that it is discarded like one.
-        let name = format!("{}-{:06x}", RevisionId("probe".into()).vcl_prefix(), fastrand::u32(..1 << 24));
-        let compiles = refusal(admin.run(&["vcl.inline", &name, &vcl::vmod_probe(vmod)]).await)?.is_ok();
-        if !compiles || admin.child_runs().await? {
-            return Ok(compiles);
-        }
-        // Only a child opens the library.
-        let loads = start_child(admin, &name).await?.is_ok();
-        _ = refusal(admin.run(&["stop"]).await)?;
-        Ok(loads)
+        // A full disk or a killed compiler fails every VCL, and says nothing of the vmod.
+        Ok(loads(admin, &vcl::vmod_probe(Some(vmod))).await? || !loads(admin, &vcl::vmod_probe(None)).await?)
     }
+}
+
+async fn loads(admin: &mut Admin, text: &str) -> Result<bool, Error> {
+    // Named like a revision, so that it is discarded like one.
+    let name = format!("{}-{:06x}", RevisionId("probe".into()).vcl_prefix(), fastrand::u32(..1 << 24));
+    let compiles = refusal(admin.run(&["vcl.inline", &name, text]).await)?.is_ok();
+    if !compiles || admin.child_runs().await? {
+        return Ok(compiles);
+    }
+    // Only a child opens the library.
+    let loads = start_child(admin, &name).await?.is_ok();
+    _ = refusal(admin.run(&["stop"]).await)?;
+    Ok(loads)
 }
 
 async fn start_child(admin: &mut Admin, vcl: &str) -> Result<Result<(), Refusal>, Error> {
@@ -142,29 +156,22 @@ async fn start_child(admin: &mut Admin, vcl: &str) -> Result<Result<(), Refusal>
     Ok(if admin.child_runs().await? { Ok(()) } else { started.map(drop) })
 }
 
-fn pod_backends(rendered: &Rendered, backends: &Backends) -> Vec<(String, IpAddr, bool)> {
+fn pod_backends(rendered: &Rendered, backends: &Backends, marked: bool) -> Vec<(String, IpAddr, bool)> {
     if !rendered.follows_backends {
         return Vec::new();
     }
     let pods = addresses(backends, rendered.mode);
     let declared = rendered.files.values().flat_map(|file| vcl::declared_backends(&String::from_utf8_lossy(file)));
-    declared.filter(|(_, ip)| pods.contains(ip)).map(|(name, ip)| (name, ip, false)).collect()
+    declared.filter(|(_, ip)| pods.contains(ip)).map(|(name, ip)| (name, ip, marked)).collect()
 }
 
 /// A probed backend starts sick in each new VCL, and requests would fail until its first answer.
-async fn await_probes(admin: &mut Admin, new: &str, old: Option<&str>) -> Result<(), Error> {
-    let deadline = Instant::now() + PROBE_PATIENCE;
-    while Instant::now() < deadline {
-        let before = match old {
-            Some(old) => admin.probed_health(old).await?,
-            None => Default::default(),
-        };
-        let after = admin.probed_health(new).await?;
-        let behind = after.iter().any(|(backend, healthy)| !healthy && before.get(backend) == Some(&true));
-        if !behind && (after.is_empty() || after.values().any(|healthy| *healthy)) {
-            break;
-        }
-        sleep(Duration::from_millis(5)).await;
-    }
-    Ok(())
+async fn probes_have_caught_up(admin: &mut Admin, new: &str, old: Option<&str>) -> Result<bool, Error> {
+    let before = match old {
+        Some(old) => admin.probed_health(old).await?,
+        None => Default::default(),
+    };
+    let after = admin.probed_health(new).await?;
+    let behind = after.iter().any(|(backend, healthy)| !healthy && before.get(backend) == Some(&true));
+    Ok(!behind && (after.is_empty() || after.values().any(|healthy| *healthy)))
 }

@@ -1,6 +1,7 @@
 //! The C compiler takes 95% of a VCL load. Where every backend change costs a load, it runs unoptimized:
 //! compiled VCL is little more than calls into varnishd, so requests gain nothing from `-O2`.
 
+use super::activate::refusal;
 use crate::varnish::admin::{Admin, Error};
 
 /// Leaves a `cc_command` of the user's alone.
@@ -9,7 +10,8 @@ pub async fn choose(admin: &mut Admin, fast: bool) -> Result<(), Error> {
     let unoptimized = unoptimized(&default);
     let (wanted, other) = if fast { (&unoptimized, &default) } else { (&default, &unoptimized) };
     if current == *other {
-        admin.run(&["param.set", "cc_command", wanted]).await?;
+        // The user may have made the parameter read-only.
+        _ = refusal(admin.run(&["param.set", "cc_command", wanted]).await)?;
     }
     Ok(())
 }

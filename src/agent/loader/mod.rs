@@ -129,9 +129,9 @@ impl Loader {
                 break;
             }
         }
-        if let Some(active) = &self.active {
-            // `std.fileread` reads them while the VCL runs.
-            self.files.hold(&active.rendered)?;
+        // `std.fileread` reads them while the VCL runs.
+        if let Some(Err(error)) = self.active.as_ref().map(|active| self.files.hold(&active.rendered)) {
+            tracing::warn!(%error, "cannot restore the files of the active VCL");
         }
         self.observe(admin, Some(failure)).await
     }
@@ -144,12 +144,15 @@ impl Loader {
         source: &Arc<Source>,
         backends: &Arc<Backends>,
     ) -> Result<Result<(), Problem>, Error> {
+        let has_cache = self.state.borrow().serving;
         loop {
             let rendered = match self.render(id, source, backends).await {
                 Ok(rendered) => rendered,
                 Err(problem) => return Ok(Err(problem)),
             };
-            if let Some(rejection) = self.rejections.get(id).filter(|rejection| rejection.stands(&rendered.digest)) {
+            if let Some(rejection) =
+                self.rejections.get(id).filter(|rejection| rejection.stands(&rendered.digest, has_cache))
+            {
                 return Ok(Err(rejection.problem.clone()));
             }
             let (status, text) = match self.activate(admin, id, source, &rendered, backends).await? {

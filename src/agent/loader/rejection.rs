@@ -41,9 +41,10 @@ impl Rejection {
     }
 
     /// Whether a rendering with this digest is not worth a load now. One crash may be chance; after a second,
-    /// each further try would only empty the cache again.
-    pub fn stands(&self, digest: &str) -> bool {
-        self.crashes >= 2 || (self.digest == digest && self.retry_at.is_none_or(|at| Instant::now() < at))
+    /// each further try would only empty the cache again, if there is one.
+    pub fn stands(&self, digest: &str, has_cache: bool) -> bool {
+        (self.crashes >= 2 && has_cache)
+            || (self.digest == digest && self.retry_at.is_none_or(|at| Instant::now() < at))
     }
 }
 
@@ -54,9 +55,9 @@ mod tests {
     async fn is_retried(code: u16, text: &str, times: usize) -> bool {
         let rejection =
             (0..times).fold(None, |earlier, _| Some(Rejection::new(code, text, "a", earlier.as_ref()))).unwrap();
-        assert!(rejection.stands("a"));
+        assert!(rejection.stands("a", true));
         tokio::time::sleep(BACKOFF.longest).await;
-        !rejection.stands("a")
+        !rejection.stands("a", true)
     }
 
     #[tokio::test(start_paused = true)]

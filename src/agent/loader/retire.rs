@@ -33,16 +33,17 @@ impl Retired {
             .flatten()
             .filter(|marker| !is_old(&marker.file_name().to_string_lossy()))
         {
-            fs::remove_file(marker.path())?;
+            _ = fs::remove_file(marker.path());
         }
         for vcl in old.iter().filter(|vcl| vcl.status == "available") {
             match self.since.get(&vcl.name) {
                 Some(since) if since.elapsed() >= NOTICE => _ = admin.run(&["vcl.discard", &vcl.name]).await?,
                 Some(_) => {}
                 None => {
-                    fs::create_dir_all(&self.markers)?;
-                    fs::write(self.markers.join(&vcl.name), "")?;
-                    self.since.insert(vcl.name.clone(), Instant::now());
+                    match fs::create_dir_all(&self.markers).and_then(|()| fs::write(self.markers.join(&vcl.name), "")) {
+                        Ok(()) => _ = self.since.insert(vcl.name.clone(), Instant::now()),
+                        Err(error) => tracing::warn!(%error, vcl = vcl.name, "cannot retire it"),
+                    }
                 }
             }
         }

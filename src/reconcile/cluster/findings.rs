@@ -38,7 +38,8 @@ pub fn up_to_date(cluster: &Cluster, held: Option<Held>, pods: &[&Pod], update_r
         Some(Held::ClaimsChanged) => {
             let message = format!(
                 "Kubernetes cannot change extraVolumeClaimTemplates in place, so changes to the pods are held back. Undo the \
-                 change, or have the StatefulSet made anew, which keeps pods and volumes: \
+                 change, or have the StatefulSet made anew, which keeps the volumes; the update strategy \
+                 then replaces the pods: \
                  kubectl -n {namespace} delete statefulset {} --cascade=orphan",
                 names::stateful_set(name)
             );

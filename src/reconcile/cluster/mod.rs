@@ -42,10 +42,13 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     let pods = cache.cache_pods(cluster);
     let live = cache.owned(Kind::StatefulSet, &cluster.child(names::stateful_set));
     let object = live.as_ref().filter(|live| live.owner_uid == cluster.uid).map_or(Value::Null, |live| live.object());
+    let claims = workload::claim_templates(cluster);
     let ours = live.as_ref().filter(|_| !object.is_null()).map(|live| Live {
         object: &object,
         autoscaled: live.autoscaled,
-        claims_match: covers(&object["spec"]["volumeClaimTemplates"], &workload::claim_templates(cluster)),
+        claims_match: covers(&object["spec"]["volumeClaimTemplates"], &claims)
+            && covers(&claims, &workload::stored_claim_templates(&object)),
+        pod_image: pods.first().and_then(|pod| pod.cache.as_ref()).map(|pod| &*pod.image),
     });
     let workload = workload::stateful_set(cluster, &context.platform, ours.as_ref(), &record.status.default_image);
     let wanted = &workload.stateful_set.body["spec"];
@@ -62,7 +65,7 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
         apply_all(context, optional),
         secret::ensure(context, cluster, &record.status)
     );
-    let (mut problems, optional_problems) = (problems?, optional_problems?);
+    let (mut problems, mut lesser_problems) = (problems?, Vec::new());
     let adm_auth_checked = secret.as_ref().cloned().unwrap_or_default();
     problems.extend(refusal(secret.map(drop))?);
     // New pods would start under someone else's service account or Secret, or not at all.
@@ -77,7 +80,7 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
             .filter(|owned| PRUNED.contains(&&*owned.component) && !kept.contains(&(owned.kind, owned.key.clone())));
         writer.prune(unwanted.collect::<Vec<_>>()).await?;
         if !taking_over {
-            warnings.extend(takeover::finish(context, record).await?);
+            lesser_problems.extend(takeover::finish(context, record).await?);
         }
     }
     pass_labels_on(context, cluster, &pods, &selector).await?;
@@ -101,8 +104,10 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
         writer.delete(Kind::Pod, &pod.key, pod.cache.as_ref().map_or("", |cache| &cache.uid), pod.version).await?;
     }
 
-    let waits_for_user = !problems.is_empty() || !optional_problems.is_empty();
-    warnings.extend(optional_problems.into_iter().chain(findings::about_spec(cluster)));
+    // Only now, so that a fault around a dashboard holds no pod up.
+    lesser_problems.extend(optional_problems?);
+    let waits_for_user = !problems.is_empty() || !lesser_problems.is_empty();
+    warnings.extend(lesser_problems.into_iter().chain(findings::about_spec(cluster)));
     let fields = WorkloadFields {
         replicas: views.len() as i32,
         ready_replicas: findings::serving(&views) as i32,
@@ -211,7 +216,7 @@ pub async fn clean_up(context: &Context, key: &Key, deleting: Option<&Entry<Clus
 /// Deletes what clusters of this key have left in other namespaces, but for that of the `current` one.
 async fn prune_abroad(context: &Context, key: &Key, current: Option<&str>) -> write::Result {
     let mut orphans: Vec<_> = context.cache.abroad(key).filter(|owned| Some(&*owned.owner_uid) != current).collect();
-    if orphans.is_empty() || !context.cache.watches_namespace(key.namespace()) {
+    if orphans.is_empty() {
         return Ok(());
     }
     // The watch of clusters may be behind that of their objects.

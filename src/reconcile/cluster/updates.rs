@@ -6,6 +6,8 @@ use crate::api::{
 };
 use std::time::Duration;
 
+/// Seconds of not being ready. A restart of the agent takes less, and must not cost a warm cache.
+const BROKEN_AFTER: i64 = 20;
 const REVISION_LABEL: &str = "controller-revision-hash";
 /// The labels that the StatefulSet's controller gives its pods.
 pub const STATEFUL_SET_LABELS: [&str; 3] =
@@ -42,19 +44,21 @@ pub fn next_step(
         return Step::Nothing;
     };
     let replaceable = |pod: &&Pod| !pod.leaving && is_outdated(pod, revision);
-    // It serves nothing, so there is nothing to wait for; and the update may be what mends it.
-    if let Some(broken) = pods.iter().rposition(|pod| replaceable(pod) && !pod.ready) {
-        return Step::Replace(broken);
+    let replace_at = |due: i64, at| {
+        if due > now { Step::Wait(Duration::from_secs((due - now).unsigned_abs())) } else { Step::Replace(at) }
+    };
+    // A broken pod serves nothing, so there is no cache to wait for; and the update may be what mends it.
+    let unready = pods.iter().enumerate().filter(|(_, pod)| replaceable(pod) && !pod.ready);
+    let since = |pod: &Pod| pod.cache.as_ref().map_or(pod.created, |cache| cache.readiness_since);
+    if let Some((due, broken)) = unready.map(|(at, pod)| (since(pod) + BROKEN_AFTER, at)).min() {
+        return replace_at(due, broken);
     }
     let settled = pods.len() == desired && pods.iter().all(|pod| pod.ready && !pod.leaving);
     let Some(next) = pods.iter().rposition(replaceable).filter(|_| settled) else { return Step::Nothing };
     let delay = i64::from(strategy.delayed_rolling_update.unwrap_or_default().delay_seconds);
     // A creation time is rounded down to the second.
     let due = pods.iter().filter(|pod| !is_outdated(pod, revision)).map(|pod| pod.created + delay + 1).max();
-    match due.filter(|due| *due > now) {
-        Some(due) => Step::Wait(Duration::from_secs((due - now).unsigned_abs())),
-        None => Step::Replace(next),
-    }
+    replace_at(due.unwrap_or(now), next)
 }
 
 #[cfg(test)]
@@ -90,8 +94,9 @@ mod tests {
     }
 
     #[test]
-    fn a_broken_outdated_pod_goes_first_and_without_delay() {
-        assert_eq!(step("DelayedRollingUpdate", "Oon", 100), Step::Replace(0));
+    fn an_outdated_pod_that_stays_unready_goes_first_and_without_the_delay() {
+        assert_eq!(step("DelayedRollingUpdate", "Oon", 105), Step::Wait(Duration::from_secs(15)));
+        assert_eq!(step("DelayedRollingUpdate", "Oon", 120), Step::Replace(0));
     }
 
     #[test]

@@ -20,6 +20,8 @@ use crate::{
 use serde_json::{Value, json};
 use std::sync::{Arc, LazyLock};
 
+const MISSING: &str = "ConfigMapMissing";
+
 static BUILTIN: LazyLock<(Source, exchange::RevisionId)> = LazyLock::new(|| {
     let source = Source::builtin(BUILTIN_ENTRYPOINT);
     let id = source.id();
@@ -34,8 +36,9 @@ struct Reporter<'a> {
 
 pub async fn reconcile(context: &Context, cluster: &Cluster, status: &Status) -> write::Result<Findings> {
     let writer = &context.writer;
-    let mut plan: Plan = context.document(cluster, names::plan).unwrap_or_default();
     let slots = slots(context, cluster);
+    let mut plan =
+        context.document(cluster, names::plan).or_else(|| recovered_plan(&slots, status)).unwrap_or_default();
     let lost_newest = plan::forget_lost(&mut plan, |revision| {
         holder(&slots, &revision.id).is_some_and(|slot| slot.key.name() == revision.object)
     });
@@ -90,6 +93,21 @@ fn holder<'a>(slots: &'a [Arc<Entry<Owned>>], id: &exchange::RevisionId) -> Opti
         .find(|slot| !slot.terminating && slot.object()["metadata"]["annotations"][published::REVISION_ID] == *id.0)
 }
 
+/// The last good revision outlives a plan that was deleted or damaged.
+fn recovered_plan(slots: &[Arc<Entry<Owned>>], status: &Status) -> Option<Plan> {
+    let id = exchange::RevisionId(status.vcl.revision.clone());
+    let slot = holder(slots, &id)?;
+    let entrypoint = slot.object()["metadata"]["annotations"][published::REVISION_ENTRYPOINT].as_str()?.to_owned();
+    let revision = Revision {
+        id: id.clone(),
+        object: slot.key.name().to_owned(),
+        entrypoint,
+        config_map_version: None,
+        vcl_version: None,
+    };
+    Some(Plan { revisions: vec![revision], stable: Some(id), ..Plan::default() })
+}
+
 /// Reads the ConfigMap if it has changed since the plan was written.
 async fn follow_config_map(
     context: &Context,
@@ -109,9 +127,12 @@ async fn follow_config_map(
         return Ok(());
     }
     // Seeding once a ConfigMap has been read would replace the user's VCL after a deletion or a mistyped name.
-    if version == 0 && plan.source.is_none() && status.vcl.config_map_version.is_empty() {
-        context.writer.create(Kind::ConfigMap, &key, &published::seed(&key, entrypoint).body).await?;
-        tracing::info!(config_map = name, "seeded with the built-in VCL");
+    if version == 0 && plan.source.is_none() && status.vcl.config_map_version.is_empty() && !was_missing(status) {
+        match context.writer.create(Kind::ConfigMap, &key, &published::seed(&key, entrypoint).body).await {
+            Ok(()) => tracing::info!(config_map = name, "seeded with the built-in VCL"),
+            Err(Error::Conflict) => {}
+            Err(other) => return Err(other),
+        }
     }
 
     let mut read = exchange::Source {
@@ -122,7 +143,7 @@ async fn follow_config_map(
         problem: None,
     };
     let source = match context.writer.get(Kind::ConfigMap, &key).await? {
-        None => Err(Problem::new("ConfigMapMissing", format!("ConfigMap {name} does not exist"))),
+        None => Err(Problem::new(MISSING, format!("ConfigMap {name} does not exist"))),
         Some((config_map, version)) => {
             read.resource_version = version;
             read.vcl_version = config_map["metadata"]["annotations"][names::VCL_VERSION]
@@ -143,6 +164,10 @@ async fn follow_config_map(
         Ok(source) => publish(context, cluster, plan, &source, source.id()).await,
         Err(_) => Ok(()),
     }
+}
+
+fn was_missing(status: &Status) -> bool {
+    status.conditions.iter().any(|condition| condition.reason == MISSING)
 }
 
 /// Stores the revision, unless it is stored already, and makes it the plan's newest.

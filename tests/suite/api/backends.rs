@@ -61,6 +61,12 @@ async fn backends_come_from_other_namespaces_with_their_nodes_labels_and_never_f
     kube.change_cluster(json!({"backend": {"namespaces": ["elsewhere"]}})).await;
     kube.expect("BackendsReady", "NamespaceNotWatched").await;
     eventually!(other.list("Service").await.len(), 0);
+    assert_eq!(members(&kube).await, ["web:80"]);
+
+    other.put_pod("far", "10.0.0.2", json!({})).await;
+    kube.change_cluster(json!({"backend": {"namespaces": [""]}})).await;
+    other.delete("Pod", "web").await;
+    eventually!(members(&kube).await, ["far:80"]);
 }
 
 #[tokio::test]

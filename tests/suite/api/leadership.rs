@@ -197,3 +197,24 @@ async fn a_new_leader_catches_up_through_watches_that_have_died_silently() {
     tokio::time::timeout(Duration::from_secs(45), watches.catch_up(&fresh)).await.unwrap();
     assert_eq!((cache.clusters.size(), cache.config_maps.size()), (1, 0));
 }
+
+#[tokio::test]
+async fn a_namespace_that_we_may_not_read_holds_up_no_other_and_joins_when_we_may() {
+    let kube = Kube::alone().await;
+    let (other, name) = (kube.another_namespace().await, "varnish-operator.varnish-operator");
+    let mut binding = kube.get("ClusterRoleBinding", name).await;
+    binding["metadata"] = json!({});
+    let grant = json!({"roleRef": binding["roleRef"], "subjects": binding["subjects"]});
+    kube.create("RoleBinding", name, grant.clone()).await;
+    kube.delete("ClusterRoleBinding", name).await;
+    kube.create_cluster(json!({})).await;
+    other.create_cluster(json!({})).await;
+
+    let _operator = Operator::start_in_both(&kube, &other).await;
+    kube.settled().await;
+    let untouched = other.stateful_set().await;
+    other.create("RoleBinding", name, grant).await;
+    other.expect("Ready", "PodsNotReady").await;
+    kube.create("ClusterRoleBinding", name, binding).await;
+    assert!(untouched.is_null());
+}

@@ -35,6 +35,10 @@ async fn under_on_delete_new_pods_are_ours_and_the_rights_go_with_the_last_old_o
     for ordinal in 0..2 {
         kube.put_cache_pod(ordinal).await;
     }
+    let mut containers = kube.stateful_set().await["spec"]["template"]["spec"]["containers"].take();
+    containers[0]["image"] = json!("a-newer-varnish:that-no-pod-runs");
+    let upgrade = json!({"spec": {"template": {"spec": {"containers": containers}}}});
+    kube.as_manager("varnish-operator").patch("StatefulSet", "cache-varnish", upgrade).await;
     let operator = Operator::start(&kube, &[]).await;
     kube.expect_warning("GoOperatorPods").await;
     let template = kube.stateful_set().await["spec"]["template"].take();

@@ -111,6 +111,9 @@ async fn reports_drive_the_last_good_revision_the_status_and_the_pods_annotation
     let status = kube.settled().await;
     assert_eq!([&status["vcl"]["availability"], &status["vcl"]["revision"]], [&json!("0 latest / 2 outdated"), &good]);
 
+    kube.delete("ConfigMap", "cache.varnish-operator.plan").await;
+    eventually!(kube.published("plan").await["stable"], good);
+
     kube.send("DELETE", "Pod", "cache-varnish-0", &json!({"gracePeriodSeconds": 0})).await.unwrap();
     kube.patch("ConfigMap", "vcl", json!({"data": {"main.vcl": "good"}})).await;
     kube.expect("VCLReady", "Loaded").await;

@@ -125,7 +125,7 @@ async fn drift_in_our_fields_is_reverted_and_other_peoples_fields_stay() {
     kube.patch(
         "Service",
         "cache",
-        json!({"metadata": {"annotations": {"ours": "2", "theirs": "1"}}, "spec": {"selector": {"x": "y"}}}),
+        json!({"metadata": {"annotations": {"ours": "2", "theirs": "1"}}, "spec": {"selector": {"x": "y"}, "ports": [{"name": "varnish", "port": 81}]}}),
     )
     .await;
     kube.patch("Secret", "cache-varnish-secret", json!({"metadata": {"labels": {"varnish-owner": null}}})).await;
@@ -139,6 +139,7 @@ async fn drift_in_our_fields_is_reverted_and_other_peoples_fields_stay() {
         ["1", "1"]
     );
     assert_eq!((&service["spec"]["selector"], &kube.stateful_set().await["spec"]["replicas"]), (&selector, &json!(1)));
+    assert_eq!((&service["spec"]["ports"][0]["port"], items(&service["spec"]["ports"]).len()), (&json!(80), 3));
     assert_eq!(template(&kube).await["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"], "now");
     let repaired = kube.get("Secret", "cache-varnish-secret").await;
     assert_eq!([&repaired["data"], &repaired["metadata"]["labels"]], [&secret["data"], &secret["metadata"]["labels"]]);
@@ -247,11 +248,17 @@ async fn a_newer_operator_restarts_nothing_and_keeps_the_varnish_image_until_ask
 #[tokio::test]
 async fn changed_claim_templates_are_explained_and_nothing_is_deleted() {
     let claims = |size: &str| {
-        let spec = json!({"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": size}}});
+        let spec = json!({"accessModes": ["ReadWriteOnce"], "storageClassName": "fast", "resources": {"requests": {"storage": size}}});
         json!({"varnish": {"extraVolumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": spec}]}})
     };
     let (kube, _operator) = given(claims("1Gi")).await;
     let before = kube.stateful_set().await;
+    let mut classless = claims("1Gi");
+    classless["varnish"]["extraVolumeClaimTemplates"][0]["spec"]["storageClassName"] = Value::Null;
+    kube.change_cluster(classless).await;
+    kube.expect("PodsUpToDate", "ClaimTemplatesChanged").await;
+    kube.change_cluster(claims("1Gi")).await;
+    kube.expect("PodsUpToDate", "UpToDate").await;
     kube.change_cluster(claims("2Gi")).await;
     assert!(kube.expect("PodsUpToDate", "ClaimTemplatesChanged").await.contains("--cascade=orphan"));
     kube.change_cluster(json!({"replicas": 2})).await;

@@ -83,3 +83,17 @@ async fn an_expired_object_is_served_only_when_its_backend_fails() {
     eventually!(pod.site.get("/liveness").await.status, 503);
     assert_eq!(stale().await, (200, "2".into()));
 }
+
+#[tokio::test]
+async fn clients_of_an_expired_object_do_not_wait_in_line_for_a_hung_backend() {
+    let a = Origin::start("a").await;
+    a.script.lock().headers = vec![("cache-control", "max-age=1, stale-while-revalidate=0")];
+    let pod = builtin(&[&a]).await;
+    pod.site.get("/slow").await;
+    a.script.lock().status = Some(504);
+    a.script.lock().delay = std::time::Duration::from_secs(2);
+    tokio::time::sleep(std::time::Duration::from_millis(1200)).await;
+    // One after another, the last of these would outlast its client's patience.
+    let replies = futures::future::join_all([(); 15].map(|()| pod.site.get("/slow"))).await;
+    assert!(replies.iter().all(|reply| reply.status == 200), "{replies:?}");
+}

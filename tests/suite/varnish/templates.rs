@@ -116,3 +116,17 @@ async fn every_pod_name_compiles() {
     pod.run(&templated("")).await;
     assert_eq!(pod.site.answering().await, ["a"]);
 }
+
+#[tokio::test]
+async fn a_read_only_compiler_setting_and_a_file_that_cannot_be_written_stop_no_pod() {
+    let (a, good, pod) = (Origin::start("a").await, templated(""), CachePod::start(&["-r", "cc_command"]));
+    pod.set_origins(&[&a]);
+    pod.run(&good).await;
+    std::fs::create_dir(pod.layout.vcl_dir.join("taken")).unwrap();
+    let mut bad = good.clone();
+    bad.files.insert("taken".into(), Vec::new());
+    pod.want(&[&bad, &good]);
+    assert!(pod.rejects(&bad).await.message.contains("cannot write"));
+    assert_eq!(pod.site.answering().await, ["a"]);
+    assert!(pod.state.borrow().serving);
+}

@@ -1,0 +1,55 @@
+//! The time from a backend pod's change in the API to the first response from it. Run it with `make bench`.
+
+#[allow(dead_code)]
+#[macro_use]
+#[path = "../../tests/suite/support/mod.rs"]
+mod support;
+
+mod live;
+mod stage;
+mod templates;
+
+use clap::{Parser, builder::RangedU64ValueParser};
+use std::process::ExitCode;
+use support::kube::Kube;
+
+#[derive(Parser)]
+struct Options {
+    /// Trials on the live path
+    #[arg(long, default_value_t = 60)]
+    trials: usize,
+    /// Trials on the template path, for each size
+    #[arg(long, default_value_t = 11, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    template_trials: usize,
+    /// Numbers of backends on the template path, smallest first
+    #[arg(long, default_value = "3,30,300", value_delimiter = ',')]
+    sizes: Vec<usize>,
+    /// A namespace in which the cluster `cache` has one pod from another operator, the backends `app=web` on port
+    /// `http`, and main.vcl in the ConfigMap `vcl`. Its trials on the template path alternate with ours
+    #[arg(long)]
+    peer: Option<String>,
+}
+
+/// Prints a row of milliseconds, and returns their median.
+fn row(name: &str, mut times: Vec<f64>) -> f64 {
+    times.sort_by(f64::total_cmp);
+    let [median, p90, max] = [50, 90, 100].map(|percent| times[(times.len() - 1) * percent / 100]);
+    println!("\r{name:<52}{median:>9.1}{p90:>9.1}{max:>9.1}");
+    median
+}
+
+fn within(name: &str, ratio: f64, target: f64) -> bool {
+    println!("  {name}: {ratio:.2} (target: at most {target})");
+    ratio <= target
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> ExitCode {
+    let options = Options::parse();
+    let kube = Kube::shared().await;
+    println!("{:<52}{:>9}{:>9}{:>9}", "milliseconds", "median", "p90", "max");
+    let live = options.trials == 0 || live::run(kube.another_namespace().await, options.trials).await;
+    let peer = options.peer.map(|namespace| kube.in_namespace(&namespace));
+    let templates = templates::run(kube, peer, &options.sizes, options.template_trials).await;
+    if live && templates { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

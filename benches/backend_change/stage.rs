@@ -1,0 +1,79 @@
+//! A cluster with two running backends: `steady`, and `subject`, which a label takes in and out of the selector.
+
+use crate::support::{DEADLINE, http::Site, kube::Kube};
+use futures::{StreamExt, stream::BoxStream};
+use k8s_openapi::api::core::v1::Pod;
+use kube::{Api, ResourceExt};
+use kube_runtime::{WatchStreamExt, watcher};
+use serde_json::json;
+use std::time::{Duration, Instant};
+
+const SUBJECT: &str = "subject";
+
+pub struct Stage {
+    pub kube: Kube,
+    site: Site,
+    events: BoxStream<'static, watcher::Result<Pod>>,
+}
+
+fn milliseconds(start: Instant) -> f64 {
+    start.elapsed().as_secs_f64() * 1000.0
+}
+
+impl Stage {
+    pub async fn new(kube: Kube) -> Self {
+        tokio::join!(start_backend(&kube, "steady"), start_backend(&kube, SUBJECT));
+        let pods = Api::namespaced(kube.client.clone(), &kube.namespace);
+        let events = watcher(pods, watcher::Config::default().fields(&format!("metadata.name={SUBJECT}")))
+            .applied_objects()
+            .boxed();
+        Self { site: kube.pod_site("cache-varnish-0", 6081).await, kube, events }
+    }
+
+    /// Milliseconds until the write is answered and our own watch has shown the label.
+    pub async fn label(&mut self, label: &str, value: &str) -> f64 {
+        let start = Instant::now();
+        let write = self.kube.patch("Pod", SUBJECT, json!({"metadata": {"labels": {label: value}}}));
+        let seen = async {
+            while self.events.next().await.unwrap().unwrap().labels().get(label).is_none_or(|seen| seen != value) {}
+        };
+        tokio::join!(write, tokio::time::timeout(DEADLINE, seen)).1.expect("the watch shows the label");
+        milliseconds(start)
+    }
+
+    pub async fn remove_subject(&mut self) {
+        self.kube.patch("Pod", SUBJECT, json!({"metadata": {"labels": {"app": "out"}}})).await;
+        eventually!(self.site.answering().await, ["steady"]);
+        // Endpoints, kube-proxy and the status follow each change, and must be done before the next.
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(1100..1300))).await;
+    }
+
+    /// Milliseconds until the watch event, and until the first response. `pause` is the time between requests.
+    pub async fn add_subject(&mut self, pause: Duration) -> (f64, f64) {
+        let start = Instant::now();
+        let event = self.label("app", "web").await;
+        while self.site.pass().await.body != SUBJECT {
+            assert!(start.elapsed() < DEADLINE, "the new backend never answered");
+            std::thread::sleep(pause);
+        }
+        (event, milliseconds(start))
+    }
+}
+
+/// A backend that answers at once and keeps its connections: varnishd, with its pod's name as every reply.
+async fn start_backend(kube: &Kube, name: &str) {
+    let vcl = format!(
+        "vcl 4.1; backend default none; sub vcl_recv {{ return (synth(200)); }} \
+         sub vcl_synth {{ set resp.body = \"{name}\"; return (deliver); }}"
+    );
+    let script =
+        format!("echo '{vcl}' >/tmp/main.vcl && exec varnishd -F -j none -n /tmp/work -a :8080 -f /tmp/main.vcl");
+    let container = json!({
+        "name": "web",
+        "image": "localhost/varnish:bookworm",
+        "command": ["sh", "-c", script],
+        "ports": [{"name": "http", "containerPort": 8080}],
+        "startupProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1, "failureThreshold": 60},
+    });
+    kube.start_backend(name, json!({"spec": {"containers": [container]}})).await;
+}
