@@ -1,11 +1,11 @@
-//! Varnish's counters as metrics.
+//! Varnish's counters as metrics. The end-to-end layer has Prometheus parse them.
 
 use super::{
     origin::Origin,
     pod::{CachePod, live_vcl},
 };
 use crate::support::metric;
-use std::{collections::BTreeSet, io::Write, process::Stdio};
+use std::collections::BTreeSet;
 use varnish_operator::agent::{Layout, endpoints::scrape};
 
 #[tokio::test]
@@ -20,16 +20,6 @@ async fn counters_have_the_exporters_names_and_a_reload_starts_no_new_series() {
         assert_eq!(metric(&before, sample), 1.0, "{sample}");
     }
     assert!(metric(&before, "varnish_sma_g_bytes{type=\"s0\"}") > 0.0);
-
-    // Exit code 3 is advice on style, and the names are not ours to choose.
-    let mut promtool = std::process::Command::new("promtool")
-        .args(["check", "metrics"])
-        .stdin(Stdio::piped())
-        .stderr(Stdio::null())
-        .spawn()
-        .unwrap();
-    promtool.stdin.take().unwrap().write_all(before.as_bytes()).unwrap();
-    assert!(matches!(promtool.wait().unwrap().code(), Some(0 | 3)));
 
     pod.run(&live_vcl("# edited")).await;
     let series = |text: &str| {
