@@ -2,7 +2,7 @@ LAYERS := lint unit api varnish e2e
 # The operator's image in a cluster of your own: cache pods copy the agent from it.
 IMAGE ?= varnish-operator:$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 
-.PHONY: demo test $(LAYERS:%=test-%) bench dist crds install run
+.PHONY: demo test $(LAYERS:%=test-%) bench bench-pods bench-parts dist crds install run
 .NOTPARALLEL:
 
 demo: ## Start a local cluster and show the operator at work
@@ -13,8 +13,14 @@ test: $(LAYERS:%=test-%) ## Every check and test; test-LAYER runs one layer, and
 $(LAYERS:%=test-%): test-%:
 	deploy/local/test $* $(ONLY)
 
-bench: ## Time a backend change on the embedded cluster
-	deploy/local/test bench $(OPTIONS)
+bench: ## Load the operator on a real API server; OPTIONS=--help lists the options
+	deploy/local/test bench load $(OPTIONS)
+
+bench-pods: ## Time backend changes, pod starts and scrapes on the embedded cluster
+	deploy/local/test bench pods $(OPTIONS)
+
+bench-parts: ## Time the operator's parts with criterion
+	deploy/local/test bench parts $(OPTIONS)
 
 dist: ## The content of the image, in target/dist
 	deploy/dist $(or $(CARGO_TARGET_DIR),target)/dist

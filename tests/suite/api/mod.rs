@@ -10,20 +10,10 @@ mod takeover;
 mod vcl;
 mod workload;
 
-use crate::support::{kube::Kube, merged, text};
-use serde_json::{Value, json};
+use crate::support::{kube::Kube, text};
+use serde_json::Value;
 
 impl Kube {
-    /// A running, ready pod with the label `app=web`.
-    async fn put_pod(&self, name: &str, ip: &str, changes: Value) -> Value {
-        let container = json!({"name": "web", "image": "web", "ports": [{"name": "http", "containerPort": 8080}]});
-        let pod =
-            json!({"metadata": {"labels": {"app": "web"}}, "spec": {"nodeName": "node", "containers": [container]}});
-        self.create("Pod", name, merged(pod, changes)).await;
-        let status = json!({"phase": "Running", "podIP": ip, "conditions": [{"type": "Ready", "status": "True"}]});
-        self.patch("Pod", &format!("{name}/status"), json!({"status": status})).await
-    }
-
     /// The pod that the StatefulSet's controller would make.
     async fn put_cache_pod(&self, ordinal: u8) -> Value {
         let mut changes = self.stateful_set().await["spec"]["template"].take();

@@ -1,7 +1,12 @@
 //! An operator process that works in one test's namespaces.
 
-use crate::support::{free_port, http::Site, kube::Kube, metric, setting, text};
-use serde_json::Value;
+use crate::support::{
+    audit::{AuditLog, Request},
+    free_port,
+    http::Site,
+    kube::Kube,
+    metric, setting, signal,
+};
 use std::{
     fs,
     process::{Child, Command},
@@ -61,13 +66,7 @@ impl Operator {
     }
 
     pub fn signal(&self, name: &str) {
-        assert!(
-            Command::new("kill")
-                .args([&format!("-{name}"), &self.process.id().to_string()])
-                .status()
-                .unwrap()
-                .success()
-        );
+        signal(self.process.id(), name);
     }
 
     pub fn log(&self) -> String {
@@ -88,18 +87,13 @@ impl Drop for Operator {
 /// What operators have asked for in the namespace, but for lists, watches and the Lease, as the API server
 /// logged it: `VERB RESOURCE/NAME`.
 pub fn requests(kube: &Kube) -> Vec<String> {
-    let log = fs::read_to_string(setting("AUDIT_LOG")).unwrap();
-    let entries = log
-        .lines()
-        .filter(|line| line.contains(&kube.namespace))
-        .filter_map(|line| serde_json::from_str::<Value>(line).ok());
-    let describe = |entry: Value| {
-        let (verb, object) = (text(&entry["verb"]), &entry["objectRef"]);
-        let path = ["resource", "name", "subresource"].map(|field| text(&object[field])).join("/");
-        (!["list", "watch"].contains(&verb) && object["resource"] != "leases")
+    let describe = |request: Request| {
+        let (verb, object) = (&*request.verb, &request.object_ref);
+        let path = [&*object.resource, &object.name, &object.subresource].join("/");
+        (object.namespace == kube.namespace && !["list", "watch"].contains(&verb) && !request.is_about_lease())
             .then(|| format!("{verb} {}", path.trim_end_matches('/')))
     };
-    entries.filter_map(describe).collect()
+    AuditLog::open(setting("AUDIT_LOG")).news().into_iter().filter_map(describe).collect()
 }
 
 /// The requests that `action` causes.

@@ -4,7 +4,7 @@ use super::{items, merged, setting, text};
 use http::Request;
 use kube::{Client, Config, config::Kubeconfig};
 use serde_json::{Value, json};
-use std::sync::Arc;
+use std::{path::Path, sync::Arc};
 use tokio::sync::RwLock;
 
 /// Most tests share the API server. Those that change what all of them use take it alone.
@@ -44,10 +44,15 @@ impl Kube {
 
     async fn new(turn: Arc<dyn Send + Sync>) -> Self {
         // Not KUBECONFIG, which outside our scripts is the developer's own cluster.
-        let config = Kubeconfig::read_from(setting("TEST_KUBECONFIG")).unwrap();
-        let client =
-            Client::try_from(Config::from_custom_kubeconfig(config, &Default::default()).await.unwrap()).unwrap();
-        Self { client, namespace: String::new(), manager: "test", _turn: turn }.another_namespace().await
+        Self { _turn: turn, ..Self::connect(setting("TEST_KUBECONFIG")).await }.another_namespace().await
+    }
+
+    /// In all namespaces.
+    pub async fn connect(kubeconfig: impl AsRef<Path>) -> Self {
+        let config =
+            Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig).unwrap(), &Default::default()).await;
+        let client = Client::try_from(config.unwrap()).unwrap();
+        Self { client, namespace: String::new(), manager: "test", _turn: Arc::new(()) }
     }
 
     pub async fn another_namespace(&self) -> Self {
@@ -74,7 +79,11 @@ impl Kube {
             "CustomResourceDefinition",
             "SubjectAccessReview",
         ];
-        let scope = if global.contains(&kind) { String::new() } else { format!("/namespaces/{}", self.namespace) };
+        let scope = if global.contains(&kind) || self.namespace.is_empty() {
+            String::new()
+        } else {
+            format!("/namespaces/{}", self.namespace)
+        };
         format!("/{}/{version}{scope}/{}s", if version == "v1" { "api" } else { "apis" }, kind.to_lowercase())
     }
 

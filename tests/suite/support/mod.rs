@@ -28,12 +28,18 @@ macro_rules! eventually {
     };
 }
 
+pub mod audit;
 pub mod http;
 pub mod kube;
 pub mod pods;
 
 pub fn setting(name: &str) -> String {
     std::env::var(name).unwrap_or_else(|_| panic!("{name} is not set: run this layer through make"))
+}
+
+pub fn signal(process: u32, name: &str) {
+    let sent = std::process::Command::new("kill").args([format!("-{name}"), process.to_string()]).status();
+    assert!(sent.unwrap().success());
 }
 
 /// Below the range that the kernel hands out, so that no connection takes it before its server does.

@@ -1,4 +1,4 @@
-//! Real pods, on the embedded cluster.
+//! Pods: real ones on the embedded cluster, and ones that exist only in the API.
 
 use super::{http::Site, items, kube::Kube, merged, text};
 use serde_json::{Value, json};
@@ -13,6 +13,16 @@ pub fn is_ready(pod: &Value) -> bool {
 }
 
 impl Kube {
+    /// A running, ready pod with the label `app=web`, where no kubelet would make it so.
+    pub async fn put_pod(&self, name: &str, ip: &str, changes: Value) -> Value {
+        let container = json!({"name": "web", "image": "web", "ports": [{"name": "http", "containerPort": 8080}]});
+        let pod =
+            json!({"metadata": {"labels": {"app": "web"}}, "spec": {"nodeName": "node", "containers": [container]}});
+        self.create("Pod", name, merged(pod, changes)).await;
+        let status = json!({"phase": "Running", "podIP": ip, "conditions": [{"type": "Ready", "status": "True"}]});
+        self.patch("Pod", &format!("{name}/status"), json!({"status": status})).await
+    }
+
     /// Starts a web server that answers with its pod's name, and waits until it is ready.
     pub async fn start_backend(&self, name: &str, changes: Value) {
         let container = json!({

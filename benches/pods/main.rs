@@ -1,4 +1,4 @@
-//! The time from a backend pod's change in the API to the first response from it. Run it with `make bench`.
+//! The time from a backend pod's change in the API to the first response from it. Run it with `make bench-pods`.
 
 #[allow(dead_code)]
 #[macro_use]
