@@ -1,9 +1,6 @@
 use clap::Parser;
 use std::process::ExitCode;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     match varnish_operator::cli::Command::parse().execute() {
         Ok(()) => ExitCode::SUCCESS,

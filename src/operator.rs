@@ -10,7 +10,7 @@ use crate::{
         http::{self, not_found, verdict},
         metrics::{self, METRICS},
     },
-    watch::{Cache, Watches},
+    watch::{Cache, Scope, Watches},
 };
 use ::http::{Request, StatusCode};
 use anyhow::{Context, bail};
@@ -28,8 +28,7 @@ const BACKOFF: Backoff = Backoff { first: Duration::from_millis(50), longest: Du
 const VARNISH_UID: u32 = 1000;
 
 pub struct Settings {
-    /// Empty for all.
-    pub namespaces: Vec<String>,
+    pub scope: Scope,
     pub leadership: Option<Leadership>,
     pub metrics_port: u16,
     pub health_port: u16,
@@ -61,7 +60,7 @@ struct Replica {
 pub async fn run(mut settings: Settings, stop: impl Future<Output = ()>) -> anyhow::Result<()> {
     let stop = stop.shared();
     let bus = Bus::new(BACKOFF, RetryLimit::new(settings.retries_per_second, settings.retries_per_second * 5));
-    let cache = Arc::new(Cache::new(bus, settings.namespaces.clone()));
+    let cache = Arc::new(Cache::new(bus, settings.scope.clone()));
     let replica = Arc::new(Replica { cache: cache.clone(), watches: OnceLock::new(), term: None.into() });
     replica.serve(&settings).await?;
     let client = client::counted(client::connect().await.context("KUBECONFIG: cannot find a cluster")?);

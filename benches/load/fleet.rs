@@ -77,11 +77,10 @@ impl Cluster {
         self.kube.create("VarnishCluster", &self.name, merged(manifest, changes)).await
     }
 
-    /// Returns the new generation.
-    pub async fn scale(&self) -> i64 {
+    pub async fn scale(&self) -> Value {
         self.replicas.set(self.replicas.get() + 1);
         let patch = json!({"spec": {"replicas": self.replicas.get()}});
-        self.kube.patch("VarnishCluster", &self.name, patch).await["metadata"]["generation"].as_i64().unwrap()
+        self.kube.patch("VarnishCluster", &self.name, patch).await
     }
 
     /// A ready backend pod. Returns its address.
@@ -129,8 +128,9 @@ impl Fleet {
     }
 
     pub async fn change(&self, cluster: &Cluster) -> Duration {
-        let (sent, generation) = self.send(cluster.scale()).await;
-        let replicas = cluster.replicas.get();
+        let (sent, changed) = self.send(cluster.scale()).await;
+        let [replicas, generation] =
+            [&changed["spec"]["replicas"], &changed["metadata"]["generation"]].map(|number| number.as_i64().unwrap());
         self.observer.until(&cluster.name, |seen| seen.replicas >= replicas && seen.describes(generation)).await;
         sent.elapsed()
     }

@@ -72,9 +72,11 @@ impl Scenario {
             }
         }
         match self {
-            Self::Lifecycle if is_ours => on_new_rig(&|rig| Box::pin(ceiling::measure(rig, row::CREATE, size))).await,
+            Self::Lifecycle if is_ours => {
+                on_new_rig(&|rig| Box::pin(ceiling::measure(rig, size, row::CREATE, Some(row::CHANGE)))).await
+            }
             Self::Growth if is_ours => {
-                on_new_rig(&|rig| Box::pin(ceiling::measure(rig, row::CREATE_MORE, size * 10))).await
+                on_new_rig(&|rig| Box::pin(ceiling::measure(rig, size * 10, row::CREATE_MORE, None))).await
             }
             _ => {}
         }
@@ -124,17 +126,17 @@ async fn one_by_one(fleet: &Fleet, clusters: impl Iterator<Item = &Cluster>) -> 
     futures::stream::iter(clusters).then(|cluster| fleet.change(cluster)).collect().await
 }
 
-/// Changes clusters at a fixed rate until the first is done, whichever that is. Returns those still under way.
+/// Changes clusters at a fixed rate until one is done. Returns those that are still under way.
 async fn until_one_is_done<'a>(
     fleet: &'a Fleet,
-    clusters: &mut impl Iterator<Item = &'a Cluster>,
+    mut clusters: impl Iterator<Item = &'a Cluster>,
     rate: usize,
-) -> Vec<Duration> {
+) -> FuturesUnordered<impl Future<Output = Duration>> {
     let (mut under_way, mut ticks) = (FuturesUnordered::new(), interval(Duration::from_secs(1) / rate as u32));
     loop {
         tokio::select! {
             _ = ticks.tick() => under_way.push(fleet.change(clusters.next().unwrap())),
-            Some(first) = under_way.next() => return futures::stream::iter([first]).chain(under_way).collect().await,
+            Some(_) = under_way.next() => return under_way,
         }
     }
 }
@@ -168,7 +170,7 @@ async fn steady(rig: &mut Rig<'_>) {
         let mut ticks = interval(Duration::from_secs(1) / options.background_rate as u32);
         let trouble = async {
             loop {
-                tokio::join!(ticks.tick(), flapping.scale(), failing.scale());
+                tokio::join!(ticks.tick(), flapping.scale());
             }
         };
         tokio::select! {
@@ -186,17 +188,7 @@ async fn steady(rig: &mut Rig<'_>) {
     let (mut times, progress) = (Vec::new(), rig.progress(row::ONE_RESYNC, options.samples));
     while times.len() < options.samples {
         rig.restart_operator().await;
-        let mut pokes = FuturesUnordered::new();
-        let mut ticks = interval(Duration::from_millis(25));
-        let first_done = async {
-            loop {
-                tokio::select! {
-                    _ = ticks.tick() => pokes.push(fleet.change(&flapping)),
-                    Some(_) = pokes.next() => return,
-                }
-            }
-        };
-        rig.supervise(first_done).await;
+        _ = rig.supervise(until_one_is_done(&fleet, std::iter::repeat(&flapping), options.background_rate)).await;
         let changes = one_by_one(&fleet, clusters.by_ref().take(CHANGES_PER_RESYNC));
         times.extend(rig.supervise(changes).await);
         progress.set_position(times.len() as u64);
@@ -268,7 +260,8 @@ async fn failover(rig: &mut Rig<'_>) {
         // An operator with a fixed port cannot stand by on the same machine, and gets a cold start.
         rig.operator = Some(if standby.has_exited() { rig.replica() } else { standby });
         let cpu = rig.cpu_ms();
-        rig.supervise(until_one_is_done(&fleet, &mut clusters, options.background_rate)).await;
+        rig.supervise(async { until_one_is_done(&fleet, &mut clusters, options.background_rate).await.count().await })
+            .await;
         let mut requests = rig.audit.news().into_iter();
         let first = requests.find(|request| request.is_write() && request.received > gone).unwrap();
         let time = first.received.duration_since(stopped).unsigned_abs();

@@ -17,7 +17,7 @@ pub struct Verdict {
 impl fmt::Display for Verdict {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let word = if self.met { "met" } else { "MISSED" };
-        write!(f, "{word:<8}{:<62}{:>8.2}   {}", self.name, self.value, self.target)
+        write!(f, "{word:<8}{:<72}{:>8.2}   {}", self.name, self.value, self.target)
     }
 }
 
@@ -69,7 +69,8 @@ pub fn judge(rows: &[Row]) -> Vec<Verdict> {
         verdicts.extend([at_most(1.0, to(PEER, scenario, P99)), at_most(3.0, to_own(ONE_IDLE, scenario, P99))]);
     }
     verdicts.extend([CREATE, CHANGE].map(|scenario| at_most(0.25, to(PEER, scenario, CPU))));
-    verdicts.extend([at_most(1.0 / 3.0, to(PEER, CREATE_STEADY, MEMORY)), at_most(0.2, to(PEER, CROWD[1], MEMORY))]);
+    verdicts.extend([CREATE_STEADY, RESTART].map(|scenario| at_most(1.0 / 3.0, to(PEER, scenario, MEMORY))));
+    verdicts.push(at_most(0.2, to(PEER, CROWD[1], MEMORY)));
     for scenario in [RESTART, REST] {
         verdicts.push(at_most(0.0, get(scenario, OURS, WRITES).map(|writes| (format!("{scenario}: writes"), writes))));
     }

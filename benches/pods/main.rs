@@ -1,4 +1,5 @@
-//! The time from a backend pod's change in the API to the first response from it. Run it with `make bench-pods`.
+//! Times on real pods: from a backend's change in the API to its first response, a pod's start, and scrapes. Run
+//! it with `make bench-pods`.
 
 #[allow(dead_code)]
 #[macro_use]
@@ -7,9 +8,10 @@ mod support;
 
 mod live;
 mod stage;
+mod start;
 mod templates;
 
-use clap::{Parser, builder::RangedU64ValueParser};
+use clap::Parser;
 use std::process::ExitCode;
 use support::kube::Kube;
 
@@ -19,11 +21,17 @@ struct Options {
     #[arg(long, default_value_t = 60)]
     trials: usize,
     /// Trials on the template path, for each size
-    #[arg(long, default_value_t = 11, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    #[arg(long, default_value_t = 11)]
     template_trials: usize,
     /// Numbers of backends on the template path, smallest first
     #[arg(long, default_value = "3,30,300", value_delimiter = ',')]
     sizes: Vec<usize>,
+    /// Pod starts, for each size
+    #[arg(long, default_value_t = 5)]
+    starts: usize,
+    /// Numbers of backends for pod starts and scrapes, smallest first
+    #[arg(long, default_value = "3,1000", value_delimiter = ',')]
+    start_sizes: Vec<usize>,
     /// A namespace in which the cluster `cache` has one pod from another operator, the backends `app=web` on port
     /// `http`, and main.vcl in the ConfigMap `vcl`. Its trials on the template path alternate with ours
     #[arg(long)]
@@ -50,6 +58,12 @@ async fn main() -> ExitCode {
     println!("{:<52}{:>9}{:>9}{:>9}", "milliseconds", "median", "p90", "max");
     let live = options.trials == 0 || live::run(kube.another_namespace().await, options.trials).await;
     let peer = options.peer.map(|namespace| kube.in_namespace(&namespace));
-    let templates = templates::run(kube, peer, &options.sizes, options.template_trials).await;
+    kube.create("Node", stage::NODE, serde_json::json!({})).await;
+    let templates = options.template_trials == 0
+        || templates::run(kube.another_namespace().await, peer, &options.sizes, options.template_trials).await;
+    if options.starts > 0 {
+        start::run(kube.clone(), &options.start_sizes, options.starts).await;
+    }
+    kube.delete("Node", stage::NODE).await;
     if live && templates { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

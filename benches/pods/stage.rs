@@ -8,6 +8,8 @@ use kube_runtime::{WatchStreamExt, watcher};
 use serde_json::json;
 use std::time::{Duration, Instant};
 
+/// Where the fillers are.
+pub const NODE: &str = "no-kubelet";
 const SUBJECT: &str = "subject";
 
 pub struct Stage {
@@ -16,7 +18,7 @@ pub struct Stage {
     events: BoxStream<'static, watcher::Result<Pod>>,
 }
 
-fn milliseconds(start: Instant) -> f64 {
+pub fn milliseconds(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1000.0
 }
 
@@ -76,4 +78,15 @@ async fn start_backend(kube: &Kube, name: &str) {
         "startupProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1, "failureThreshold": 60},
     });
     kube.start_backend(name, json!({"spec": {"containers": [container]}})).await;
+}
+
+/// Pods that nothing runs, with the address of `steady`. One node has room for only a hundred real ones.
+pub async fn add_fillers(kube: &Kube, numbers: std::ops::Range<usize>) {
+    let steady = kube.get("Pod", "steady").await;
+    let spec = json!({"nodeName": NODE, "containers": steady["spec"]["containers"], "volumes": steady["spec"]["volumes"], "tolerations": [{"operator": "Exists"}]});
+    let status = json!({"podIP": steady["status"]["podIP"], "conditions": [{"type": "Ready", "status": "True"}]});
+    for name in numbers.map(|number| format!("filler-{number}")) {
+        kube.create("Pod", &name, json!({"metadata": {"labels": {"app": "web"}}, "spec": spec})).await;
+        kube.patch("Pod", &format!("{name}/status"), json!({"status": status})).await;
+    }
 }

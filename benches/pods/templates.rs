@@ -2,11 +2,8 @@
 
 use crate::{
     row,
-    stage::Stage,
-    support::{
-        kube::{Kube, own_vcl},
-        text,
-    },
+    stage::{Stage, add_fillers},
+    support::kube::{Kube, own_vcl},
     within,
 };
 use serde_json::json;
@@ -26,13 +23,11 @@ sub vcl_backend_fetch {
 {{ range .Backends }}{{ if eq .PodName "subject" }}    set bereq.backend = subject;{{ end }}{{ end }}
 }
 "#;
-const NODE: &str = "no-kubelet";
 
 pub async fn run(kube: Kube, peer: Option<Kube>, sizes: &[usize], trials: usize) -> bool {
     let files = json!({"data": {"main.vcl": include_str!("../../tests/data/main.vcl"), "backends.vcl.tmpl": BACKENDS}});
     kube.create("ConfigMap", "vcl", files.clone()).await;
     kube.create_cluster(own_vcl()).await;
-    kube.create("Node", NODE, json!({})).await;
     let mut stages = vec![("ours", Stage::new(kube.clone()).await)];
     if let Some(peer) = peer {
         peer.patch("ConfigMap", "vcl", files).await;
@@ -66,17 +61,5 @@ pub async fn run(kube: Kube, peer: Option<Kube>, sizes: &[usize], trials: usize)
         }
     }
     kube.delete("Namespace", &kube.namespace).await;
-    kube.delete("Node", NODE).await;
     met
-}
-
-/// Pods that nothing runs, with the address of `steady`. One node has room for only a hundred real ones.
-async fn add_fillers(kube: &Kube, numbers: std::ops::Range<usize>) {
-    let steady = kube.get("Pod", "steady").await;
-    let spec = json!({"nodeName": NODE, "containers": steady["spec"]["containers"], "volumes": steady["spec"]["volumes"], "tolerations": [{"operator": "Exists"}]});
-    for name in numbers.map(|number| format!("filler-{number}")) {
-        kube.create("Pod", &name, json!({"metadata": {"labels": {"app": "web"}}, "spec": spec})).await;
-        kube.patch("Pod", &format!("{name}/status"), json!({"status": {"podIP": text(&steady["status"]["podIP"])}}))
-            .await;
-    }
 }

@@ -21,6 +21,9 @@ varnishImage: varnish:9.0
 # The namespaces that the operator works in, and has rights in. All if empty.
 watchNamespaces: []
 
+# A label selector, such as shard=a: it works only on the clusters that match. All if empty.
+clusterSelector: ""
+
 # Lets the operator delete the ClusterRoles and bindings that the Go operator made for its pods. Turn it off if
 # you never ran that operator, or once its pods are gone.
 takeover: true

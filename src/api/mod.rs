@@ -8,12 +8,14 @@ mod key;
 mod kind;
 pub mod names;
 mod pod;
+mod selector;
 pub mod spec;
 pub mod status;
 
 pub use key::Key;
 pub use kind::Kind;
 pub use pod::{CachePod, Pod, PodLabels};
+pub use selector::LabelSelector;
 
 use std::collections::BTreeMap;
 

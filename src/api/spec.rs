@@ -6,7 +6,6 @@ use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, policy::v1 as policy}
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
-use serde_json::json;
 
 /// A set of Varnish pods in front of a set of backend pods.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -172,18 +171,15 @@ pub struct Varnish {
 }
 
 fn args_schema(_: &mut SchemaGenerator) -> Schema {
-    const MOST: usize = 256;
-    // CEL in Kubernetes 1.30 cannot count, so the positions are spelled out.
-    let positions = json!((0..MOST).collect::<Vec<_>>());
-    let is_flag = |at: &str| format!("self[{at}].matches('^-[A-Za-z0-9_]$')");
-    let (this, previous) = (is_flag("i"), is_flag("i - 1"));
+    // One match, where a loop would slow every write of the cluster down. No argument can hold a NUL.
+    let flag_and_value = r"-\\w(\\x00[^\\x00]*)?";
     json_schema!({
         "type": "array",
-        "maxItems": MOST,
+        "maxItems": 256,
         "items": {"type": "string", "maxLength": 4096},
         "x-kubernetes-validations": [
             {
-                "rule": format!("{positions}.all(i, i >= size(self) || {this} || (i > 0 && {previous}))"),
+                "rule": format!(r"size(self) == 0 || ('\x00' + self.join('\x00')).matches('^(\\x00{flag_and_value})*$')"),
                 "message": "give each flag and its value as items of their own, such as [\"-p\", \"default_ttl=3600\"]"
             },
             {

@@ -1,10 +1,11 @@
 use super::{Logging, termination};
 use crate::{
-    api::Key,
+    api::{Key, LabelSelector},
     leader::LEASE_NAME,
     manifests::pod::Platform,
     operator::{self, Leadership, PodUser, Settings},
     reconcile,
+    watch::Scope,
 };
 use clap::{ArgAction, builder::BoolishValueParser, value_parser};
 use std::time::Duration;
@@ -17,6 +18,9 @@ pub struct Run {
     /// Namespaces to work in, separated by commas; all if empty
     #[arg(long, env = "WATCH_NAMESPACES", default_value = "", value_parser = namespaces)]
     watch_namespaces: std::vec::Vec<String>,
+    /// Work only on the clusters that this label selector matches
+    #[arg(long, env = "CLUSTER_SELECTOR", default_value = "", value_name = "CLUSTER_SELECTOR")]
+    cluster_selector: LabelSelector,
     /// This operator's own image, from which cache pods copy the agent
     #[arg(long, env = "CONTAINER_IMAGE", value_parser = image, value_name = "CONTAINER_IMAGE")]
     container_image: String,
@@ -30,6 +34,9 @@ pub struct Run {
     /// Turn this off only for a single replica
     #[arg(long, env = "LEADERELECTION_ENABLED", default_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
     leaderelection_enabled: bool,
+    /// Installations that split the clusters among them need a Lease each
+    #[arg(long, env = "LEASE_NAME", default_value = LEASE_NAME, value_parser = lease_name)]
+    lease_name: String,
     /// How long after a leader's crash a standby takes over
     #[arg(long, env = "LEASE_SECONDS", default_value_t = 5, value_parser = value_parser!(u64).range(2..=120))]
     lease_seconds: u64,
@@ -85,6 +92,11 @@ fn namespaces(text: &str) -> Result<Vec<String>, String> {
     Ok(names.collect::<Result<std::collections::BTreeSet<_>, _>>()?.into_iter().collect())
 }
 
+fn lease_name(text: &str) -> Result<String, &'static str> {
+    let valid = text.len() <= 253 && text.split(['.', '-']).all(|word| namespace(word).is_ok());
+    valid.then(|| text.to_owned()).ok_or("give lowercase letters and digits, with single dashes or dots between them")
+}
+
 fn image(text: &str) -> Result<String, &'static str> {
     (!text.is_empty() && !text.contains(char::is_whitespace))
         .then(|| text.to_owned())
@@ -104,11 +116,11 @@ fn pod_user(text: &str) -> Result<PodUser, &'static str> {
 impl Run {
     pub fn execute(self) -> anyhow::Result<()> {
         self.logging.init();
-        let lease = Key::new(&self.namespace, LEASE_NAME);
+        let lease = Key::new(&self.namespace, &self.lease_name);
         let leadership =
             Leadership { lease, pod_name: self.pod_name, duration: Duration::from_secs(self.lease_seconds) };
         let settings = Settings {
-            namespaces: self.watch_namespaces,
+            scope: Scope { namespaces: self.watch_namespaces, clusters: self.cluster_selector },
             leadership: self.leaderelection_enabled.then_some(leadership),
             metrics_port: self.metrics_port,
             health_port: self.health_port,
@@ -125,6 +137,9 @@ impl Run {
                 },
             },
         };
-        tokio::runtime::Runtime::new()?.block_on(async { operator::run(settings, termination()?).await })
+        // The API server is the limit long before four threads are, and each thread has a heap of its own.
+        let threads = std::thread::available_parallelism().map_or(1, usize::from).min(4);
+        let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+        runtime.block_on(async { operator::run(settings, termination()?).await })
     }
 }

@@ -44,7 +44,7 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static> QueueKey for K {}
 
 pub struct Queue<K> {
     /// Lock order: a shard of this, then `lanes` or `timers`.
-    states: DashMap<K, State>,
+    states: DashMap<K, State, foldhash::fast::RandomState>,
     lanes: Lanes<K>,
     timers: Timers<K>,
     backoff: Backoff,
@@ -77,7 +77,7 @@ enum Phase {
 
 impl<K: QueueKey> Queue<K> {
     pub fn new(backoff: Backoff, retry_limit: Arc<RetryLimit>) -> Self {
-        Self { states: DashMap::new(), lanes: Lanes::new(), timers: Timers::new(), backoff, retry_limit }
+        Self { states: DashMap::default(), lanes: Lanes::new(), timers: Timers::new(), backoff, retry_limit }
     }
 
     pub fn add(&self, key: &K, priority: Priority) {
@@ -172,7 +172,6 @@ impl<K: QueueKey> Queue<K> {
         let Entry::Occupied(mut entry) = self.states.entry(job.key.clone()) else { return };
         let state = entry.get_mut();
         let Phase::Running { again } = state.phase else { return };
-        let now = Instant::now();
         match job.outcome {
             Outcome::Done | Outcome::After(_) => state.failures = 0,
             Outcome::Again => state.since = job.since.or(state.since),
@@ -181,10 +180,12 @@ impl<K: QueueKey> Queue<K> {
             }
         }
         state.phase = match (job.outcome, again) {
-            (Outcome::Again, _) => self.queued(&job.key, Priority::High, now),
-            (_, Some(priority)) => self.queued(&job.key, priority, now),
-            (Outcome::Failed, None) => self.waiting(&job.key, now + self.backoff.delay(state.failures), true),
-            (Outcome::After(delay), None) => self.waiting(&job.key, now + delay, false),
+            (Outcome::Again, _) => self.queued(&job.key, Priority::High, Instant::now()),
+            (_, Some(priority)) => self.queued(&job.key, priority, Instant::now()),
+            (Outcome::Failed, None) => {
+                self.waiting(&job.key, Instant::now() + self.backoff.delay(state.failures), true)
+            }
+            (Outcome::After(delay), None) => self.waiting(&job.key, Instant::now() + delay, false),
             (Outcome::Done, None) => {
                 entry.remove();
                 return;

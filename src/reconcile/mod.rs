@@ -7,7 +7,7 @@ mod status;
 mod vcl;
 mod worker;
 
-pub use worker::{Settings, lead};
+pub use worker::{Settings, lead, reconcile};
 
 use crate::{
     api::{
@@ -25,7 +25,7 @@ use std::{sync::Arc, time::Duration};
 const RECHECK: Duration = Duration::from_secs(30);
 
 /// What the workers of one pool share during one Term.
-struct Context {
+pub struct Context {
     cache: Arc<Cache>,
     writer: Writer,
     platform: Platform,

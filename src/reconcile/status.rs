@@ -1,6 +1,6 @@
 //! Merges the three reconcilers' findings, so that one change costs about one status write.
 
-use super::{Context, Findings};
+use super::{Context, Fields, Findings};
 use crate::{
     api::{
         Key,
@@ -13,8 +13,10 @@ use crate::{
 use dashmap::DashMap;
 use k8s_openapi::jiff::Timestamp;
 use std::time::Duration;
+use tokio::time::Instant;
 
-/// Pods change in bursts, and a status write must not compete with a backend on its way to the pods.
+/// Pods change in bursts, and a status write must not compete with a backend on its way to the pods. It is also
+/// the least time between two writes, so that a flapping cluster takes little of the API server.
 const COALESCE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
@@ -26,6 +28,7 @@ pub struct Board {
 struct Sheet {
     uid: String,
     parts: [Part; Topic::RECONCILERS.len()],
+    written: Option<Instant>,
 }
 
 #[derive(Clone, Default, PartialEq)]
@@ -35,6 +38,12 @@ struct Part {
     found: i64,
     findings: Findings,
     failure: Option<Problem>,
+}
+
+impl Part {
+    fn config_map_version(&self) -> Option<&str> {
+        if let Fields::Vcl(vcl) = &self.findings.fields { Some(&vcl.config_map_version) } else { None }
+    }
 }
 
 impl Board {
@@ -60,10 +69,12 @@ impl Board {
         }
         let old = &mut sheet.parts[topic as usize];
         let new = change(old);
-        let (changed, new_generation) = (new != *old, new.tried != old.tried);
+        // Whoever has edited the spec or the VCL waits for the answer.
+        let answers_user = new.tried != old.tried || new.config_map_version() != old.config_map_version();
+        let changed = new != *old;
         *old = new;
         match sheet.is_complete(cluster) {
-            true if new_generation => bus.publish(&[Topic::Status], &cluster.key, Priority::High),
+            true if answers_user => bus.publish(&[Topic::Status], &cluster.key, Priority::High),
             true if changed => bus.queue(Topic::Status).add_after(&cluster.key, COALESCE),
             _ => {}
         }
@@ -101,17 +112,23 @@ impl Sheet {
     }
 }
 
-pub async fn reconcile(context: &Context, cluster: &Entry<ClusterRecord>) -> write::Result {
+/// Returns when to come back, if it is too early for another write.
+pub async fn reconcile(context: &Context, cluster: &Entry<ClusterRecord>) -> write::Result<Option<Duration>> {
     let sheet =
         context.board.sheets.get(&cluster.key).filter(|sheet| sheet.is_complete(cluster)).map(|sheet| sheet.clone());
-    let Some(sheet) = sheet else { return Ok(()) };
+    let Some(sheet) = sheet else { return Ok(None) };
+    let too_early_by = sheet.written.and_then(|written| COALESCE.checked_sub(written.elapsed()));
     let now = format!("{:.0}", Timestamp::now());
     let (status, news) = sheet.merge(&cluster.status, &now);
-    if status != cluster.status {
+    if status == cluster.status {
+        return Ok(None);
+    }
+    if too_early_by.is_none() {
         context.writer.set_status(cluster, &status).await?;
+        context.board.sheets.alter(&cluster.key, |_, sheet| Sheet { written: Some(Instant::now()), ..sheet });
         for problem in &news {
             context.writer.warn(cluster, problem, &now).await;
         }
     }
-    Ok(())
+    Ok(too_early_by)
 }

@@ -34,20 +34,26 @@ pub struct Settings {
     pub platform: Platform,
 }
 
+impl Context {
+    pub fn new(term: Term, client: Client, cache: Arc<Cache>, settings: &Settings) -> Self {
+        let writer = Writer::new(term, client, cache.clone(), settings.most_requests);
+        Self { cache, writer, platform: settings.platform.clone(), board: Arc::default() }
+    }
+}
+
 /// Works until `stop`. When it returns, no worker runs any more.
 pub async fn lead(term: Term, client: Client, cache: Arc<Cache>, settings: &Settings, stop: impl Future<Output = ()>) {
-    let board = Arc::new(status::Board::default());
+    let shared = Context::new(term, client, cache.clone(), settings);
     cache.bus.set_open(true);
     cache.resync();
     let mut tasks = JoinSet::new();
     for (topic, workers) in Topic::ALL.into_iter().zip(settings.workers) {
         // A writer per pool, so that a wave of new clusters cannot hold a backend change up.
-        let writer = Writer::new(term.clone(), client.clone(), cache.clone(), settings.most_requests);
         let context = Arc::new(Context {
             cache: cache.clone(),
-            writer,
-            platform: settings.platform.clone(),
-            board: board.clone(),
+            writer: shared.writer.sibling(settings.most_requests),
+            platform: shared.platform.clone(),
+            board: shared.board.clone(),
         });
         let cache = cache.clone();
         tasks.spawn(async move { cache.bus.queue(topic).run_timers().await });
@@ -77,7 +83,7 @@ async fn work(context: Arc<Context>, topic: Topic) {
         }
         job.finish(outcome);
         // A reconcile with nothing to do never waits, and a long line of them would starve the watches.
-        tokio::task::coop::consume_budget().await;
+        tokio::task::yield_now().await;
     }
 }
 
@@ -107,7 +113,7 @@ async fn contained<T>(reconcile: impl Future<Output = T>) -> Result<T, &'static 
 }
 
 /// Returns when to look again, if no event comes first.
-async fn reconcile(context: &Context, topic: Topic, key: &Key) -> write::Result<Option<Duration>> {
+pub async fn reconcile(context: &Context, topic: Topic, key: &Key) -> write::Result<Option<Duration>> {
     if !context.cache.watches_namespace(key.namespace()) {
         return Ok(None);
     }
@@ -120,7 +126,7 @@ async fn reconcile(context: &Context, topic: Topic, key: &Key) -> write::Result<
         return Ok(None);
     };
     let (result, conditions): (_, &[_]) = match (topic, &record.parsed) {
-        (Topic::Status, _) => return status::reconcile(context, record).await.map(|()| None),
+        (Topic::Status, _) => return status::reconcile(context, record).await,
         (Topic::Cluster, Ok(cluster)) => (cluster::reconcile(context, record, cluster).await, &[READY]),
         (Topic::Vcl, Ok(cluster)) => (vcl::reconcile(context, cluster, &record.status).await, &[VCL_READY]),
         (Topic::Backends, Ok(cluster)) => (backends::reconcile(context, cluster).await, &[BACKENDS_READY]),

@@ -8,6 +8,7 @@
 
 mod object;
 mod owned;
+mod packed;
 mod projections;
 mod route;
 mod store;
@@ -20,7 +21,7 @@ pub use projections::{ClusterRecord, Node, Presence};
 pub use store::{Entry, Store};
 
 use crate::{
-    api::{Cluster, Key, Kind, Labels, Pod, names},
+    api::{Cluster, Key, Kind, LabelSelector, Labels, Pod, names},
     queue::{Bus, Priority, Topic},
     telemetry::metrics::METRICS,
 };
@@ -40,6 +41,14 @@ use store::Origin;
 use stream::{Event, Target};
 use tap::Tap;
 
+/// The part of Kubernetes that one installation works on.
+#[derive(Clone, Default)]
+pub struct Scope {
+    /// Empty for all.
+    pub namespaces: Vec<String>,
+    pub clusters: LabelSelector,
+}
+
 pub struct Cache {
     pub clusters: Store<ClusterRecord>,
     pub pods: Store<Pod>,
@@ -49,8 +58,7 @@ pub struct Cache {
     pub secrets: Store<Presence>,
     owned: [Store<Owned>; Kind::OWNED.len()],
     pub bus: Bus<Key>,
-    /// Empty for all.
-    namespaces: Vec<String>,
+    scope: Scope,
     service_monitors_served: AtomicBool,
     /// Watches of one namespace that we may not make, as after its deletion. Their stores are stale or empty.
     forbidden: DashSet<(Kind, String)>,
@@ -62,7 +70,7 @@ pub struct Watches {
 }
 
 impl Cache {
-    pub fn new(bus: Bus<Key>, namespaces: Vec<String>) -> Self {
+    pub fn new(bus: Bus<Key>, scope: Scope) -> Self {
         Self {
             clusters: Store::new(Kind::VarnishCluster),
             pods: Store::new(Kind::Pod),
@@ -71,7 +79,7 @@ impl Cache {
             secrets: Store::new(Kind::Secret),
             owned: Kind::OWNED.map(Store::new),
             bus,
-            namespaces,
+            scope,
             service_monitors_served: AtomicBool::new(false),
             forbidden: DashSet::new(),
         }
@@ -80,7 +88,7 @@ impl Cache {
     pub fn start(self: &Arc<Self>, client: &Client) -> Watches {
         let mut watches = Watches { taps: Vec::new() };
         let mut start = |taps: Vec<Arc<Tap>>| watches.taps.extend(taps);
-        start(self.follow(client, |cache| &cache.clusters, |target| target));
+        start(self.follow(client, |cache| &cache.clusters, |target| target.labels(&self.scope.clusters.to_string())));
         start(self.follow(client, |cache| &cache.pods, |target| target));
         start(self.follow(client, |cache| &cache.nodes, Target::metadata_only));
         let not_published = format!("{} notin ({})", names::COMPONENT, projections::PUBLISHED.join(","));
@@ -100,8 +108,8 @@ impl Cache {
         narrow: impl Fn(Target) -> Target,
     ) -> Vec<Arc<Tap>> {
         let kind = store(self).kind;
-        let scopes =
-            if kind == Kind::Node || self.namespaces.is_empty() { &[String::new()][..] } else { &self.namespaces };
+        let namespaces = &self.scope.namespaces;
+        let scopes = if kind == Kind::Node || namespaces.is_empty() { &[String::new()][..] } else { namespaces };
         let start = |scope: &String| {
             METRICS.watch_restarts.with_label_values(&[kind.plural()]);
             let (cache, client, scope, tap) = (self.clone(), client.clone(), scope.clone(), Arc::new(Tap::default()));
@@ -161,7 +169,13 @@ impl Cache {
                 P::route(cache, kind, &change, Priority::High);
             }
         }
-        into(self, &self.clusters, kind, key, object, seen);
+        // A cluster that is another installation's counts as gone, as it does for our watch.
+        match object
+            .filter(|object| kind == Kind::VarnishCluster && !self.scope.clusters.matches(&object.metadata.labels))
+        {
+            Some(foreign) => into(self, &self.clusters, kind, key, None, foreign.version()),
+            None => into(self, &self.clusters, kind, key, object, seen),
+        }
         into(self, &self.pods, kind, key, object, seen);
         into(self, &self.config_maps, kind, key, object, seen);
         into(self, &self.secrets, kind, key, object, seen);
@@ -179,8 +193,8 @@ impl Cache {
     }
 
     pub fn watches_namespace(&self, namespace: &str) -> bool {
-        let listed = || self.namespaces.iter().any(|watched| watched == namespace);
-        self.namespaces.is_empty() || (listed() && self.forbidden.iter().all(|watch| watch.1 != namespace))
+        let listed = || self.scope.namespaces.iter().any(|watched| watched == namespace);
+        self.scope.namespaces.is_empty() || (listed() && self.forbidden.iter().all(|watch| watch.1 != namespace))
     }
 
     pub fn service_monitors_served(&self) -> bool {

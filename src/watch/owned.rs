@@ -3,6 +3,7 @@
 use super::{
     Object,
     object::{OwnerReference, Raw, parse_or_default},
+    packed::Packed,
     projections::term,
     store::{Projection, Term},
 };
@@ -35,8 +36,7 @@ pub struct Owned {
     pub filled_keys: Vec<String>,
     /// The hash of the manifest that this version is known to satisfy.
     pub satisfies: OnceLock<String>,
-    /// As text, which takes a tenth of the memory of a tree.
-    json: Box<str>,
+    json: Packed,
 }
 
 #[derive(Serialize)]
@@ -68,7 +68,7 @@ struct WorkloadStatus {
 impl Owned {
     /// Its labels, annotations, owners and body.
     pub fn object(&self) -> Value {
-        serde_json::from_str(&self.json).unwrap_or_default()
+        serde_json::from_slice(&self.json.unpack()).unwrap_or_default()
     }
 }
 
@@ -113,7 +113,7 @@ impl Projection for Owned {
             update_revision: status.update_revision.filter(|_| status.observed_generation == metadata.generation),
             filled_keys: secret_data.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, _)| key).collect(),
             satisfies: OnceLock::new(),
-            json: serde_json::to_string(&kept).ok()?.into(),
+            json: Packed::new(kind, component, &serde_json::to_vec(&kept).ok()?),
         })
     }
 

@@ -72,7 +72,8 @@ impl Routed for Presence {
 
 impl Routed for Owned {
     fn route(cache: &Cache, _: Kind, change: &Change<Self>, priority: Priority) {
-        for owned in change.both() {
+        // Of a cluster that is gone or another installation's, only what Kubernetes will not collect concerns us.
+        for owned in change.both().filter(|owned| owned.is_abroad || cache.clusters.get(&owned.owner).is_some()) {
             let topics: &[_] = match &*owned.component {
                 component::PLAN | component::REVISION | component::REPORTS => &[Topic::Vcl],
                 component::BACKENDS => &[Topic::Backends],

@@ -10,12 +10,14 @@ use kube::{
 use kube_runtime::watcher;
 use serde::Deserialize;
 use std::{borrow::Cow, sync::Arc, time::Duration};
-use tokio::time::Instant;
+use tokio::{sync::Semaphore, time::Instant};
 use tokio_stream::StreamExt;
 
 /// The server ends each watch after this long. A connection that is silent for 5 s more is dead.
 const WATCH_SECONDS: u32 = 50;
-const PAGE_SIZE: u32 = 250;
+const PAGE_SIZE: u32 = 150;
+/// Lists are the API server's heaviest requests, and their pages are our largest use of memory.
+static LISTS: Semaphore = Semaphore::const_new(3);
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(5) };
 
 pub enum Event {
@@ -67,17 +69,18 @@ pub async fn follow(client: Client, target: Target, tap: Arc<Tap>, mut deliver: 
     };
     let start = || Box::pin(watcher(api.clone(), target.config.clone()));
     let mut events = start();
-    let (mut failures, mut last_failure, mut listing) = (0, Instant::now(), false);
+    let (mut failures, mut last_failure, mut listing) = (0, Instant::now(), None);
     while let Some(event) = events.next().await {
         match event {
             Ok(watcher::Event::Init) => {
+                drop(listing.take());
+                listing = Some(LISTS.acquire().await);
                 tap.list_begins();
-                listing = true;
                 deliver(Event::Listing);
             }
             Ok(watcher::Event::InitApply(item)) => deliver(Event::Listed(item.object)),
             Ok(watcher::Event::InitDone) => {
-                listing = false;
+                listing = None;
                 deliver(Event::ListDone);
                 tap.list_done();
             }
@@ -86,7 +89,7 @@ pub async fn follow(client: Client, target: Target, tap: Arc<Tap>, mut deliver: 
             Err(error) => {
                 failures = if last_failure.elapsed() > BACKOFF.longest * 3 { 1 } else { failures + 1 };
                 last_failure = Instant::now();
-                let code = status_code(&error);
+                let (code, listing) = (status_code(&error), listing.take().is_some());
                 if listing && target.kind == Kind::ServiceMonitor && matches!(code, Some(403 | 404)) {
                     deliver(Event::NotServed);
                     tap.list_done();

@@ -1,6 +1,9 @@
 //! Makes an owned object satisfy its manifest, with no request if it does already.
 
-use super::{Call, Error, Result, Writer, compare};
+use super::{
+    Call, Error, Result, Writer,
+    compare::{self, Difference},
+};
 use crate::{
     api::{Kind, digest, names, status::Problem},
     manifests::Manifest,
@@ -27,21 +30,30 @@ impl Writer {
         }
         // The hash tells of fields that we no longer want; the comparison, of fields that others have changed.
         let hash = digest([manifest.body.to_string()]);
-        if let Some(live) = live.filter(|live| live.applied.ends_with(&hash))
-            && (live.satisfies.get() == Some(&hash) || compare::satisfies(&live.object(), &manifest.body))
-        {
+        if live.is_some_and(|live| live.satisfies.get() == Some(&hash)) {
+            return Ok(());
+        }
+        let difference = live.map(|live| compare::difference(&live.object(), &manifest.body));
+        if let (Some(live), Some(Difference::None)) = (live.filter(|live| live.applied.ends_with(&hash)), &difference) {
             _ = live.satisfies.set(hash);
             return Ok(());
         }
 
         let shape = compare::shape(&manifest.body);
-        manifest.body["metadata"]["annotations"][names::APPLIED] = json!(format!("{shape}.{hash}"));
+        let applied = json!(format!("{shape}.{hash}"));
+        manifest.body["metadata"]["annotations"][names::APPLIED] = applied.clone();
         let (kind, key) = (manifest.kind, manifest.key.clone());
+        let patch = match difference {
+            Some(Difference::Values(patch)) => Some(patch),
+            Some(Difference::None) => Some(json!({})),
+            _ => None,
+        };
         let written = match live {
             None => self.create_owned(manifest, initial_data).await?,
-            // No field goes, so a merge patch does it. It is cheaper for the API server, and backends wait on it.
-            Some(live) if kind == Kind::ConfigMap && live.applied.starts_with(&shape) => {
-                self.patch(kind, &key, live.version, manifest.body).await?
+            // No field goes, so a merge patch does it, at less than half of what an apply costs the API server.
+            Some(live) if let Some(mut patch) = patch.filter(|_| live.applied.starts_with(&shape)) => {
+                patch["metadata"]["annotations"][names::APPLIED] = applied;
+                self.patch(kind, &key, live.version, patch).await?
             }
             Some(live) if let Some(ports) = renumbered_ports(live, &manifest) => {
                 self.patch(kind, &key, live.version, json!({"spec": {"ports": ports}})).await?;

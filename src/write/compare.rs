@@ -1,22 +1,47 @@
 //! Whether an object still has the fields that we want, whatever Kubernetes and others have added to it.
 
 use crate::api::digest;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 /// Lists that are merged by key, so that others may add to them.
 const SHARED_LISTS: [&str; 8] =
     ["containers", "initContainers", "volumes", "volumeMounts", "env", "ports", "imagePullSecrets", "ownerReferences"];
 /// Maps that are ours as a whole: one more entry changes what they select.
 const WHOLE_MAPS: [&str; 3] = ["selector", "matchLabels", "nodeSelector"];
+const QUANTITIES: [&str; 2] = ["limits", "requests"];
+
+#[derive(Debug, PartialEq)]
+pub enum Difference {
+    None,
+    /// Only single values differ, and this merge patch sets them.
+    Values(Value),
+    /// A list or a whole map differs, and only an apply can tell our entries from other people's.
+    Structure,
+}
 
 /// `live` lacks the fields that identify an object, as the store keeps it.
-pub fn satisfies(live: &Value, manifest: &Value) -> bool {
-    let fields = |wanted: &Value, live: &Value, skipped: &[&str]| {
-        let mut fields = wanted.as_object().into_iter().flatten();
-        fields.all(|(name, wanted)| skipped.contains(&&**name) || field_covers(name, &live[name], wanted))
-    };
-    fields(manifest, live, &["apiVersion", "kind", "metadata"])
-        && fields(&manifest["metadata"], &live["metadata"], &["name", "namespace"])
+pub fn difference(live: &Value, manifest: &Value) -> Difference {
+    fn of_fields(live: &Value, wanted: &Map<String, Value>, path: Option<&str>) -> Option<Map<String, Value>> {
+        let mut patch = Map::new();
+        for (name, wanted) in wanted {
+            match (path, &**name, wanted) {
+                (None, "apiVersion" | "kind", _) | (Some("metadata"), "name" | "namespace", _) => {}
+                (_, _, Value::Object(fields)) if !WHOLE_MAPS.contains(&&**name) && !QUANTITIES.contains(&&**name) => {
+                    let inner = of_fields(&live[name], fields, Some(if path.is_none() { name } else { "" }))?;
+                    patch.extend((!inner.is_empty()).then(|| (name.clone(), inner.into())));
+                }
+                _ if field_covers(name, &live[name], wanted) => {}
+                (_, _, Value::Object(_) | Value::Array(_)) => return None,
+                _ => _ = patch.insert(name.clone(), wanted.clone()),
+            }
+        }
+        Some(patch)
+    }
+    match manifest.as_object().and_then(|wanted| of_fields(live, wanted, None)) {
+        Some(patch) if patch.is_empty() => Difference::None,
+        Some(patch) => Difference::Values(patch.into()),
+        None => Difference::Structure,
+    }
 }
 
 pub fn covers(live: &Value, wanted: &Value) -> bool {
@@ -26,7 +51,7 @@ pub fn covers(live: &Value, wanted: &Value) -> bool {
 fn field_covers(name: &str, live: &Value, wanted: &Value) -> bool {
     let length = |value: &Value| value.as_array().map(Vec::len).or(value.as_object().map(|map| map.len())).unwrap_or(0);
     match wanted {
-        Value::Object(fields) if matches!(name, "limits" | "requests") => {
+        Value::Object(fields) if QUANTITIES.contains(&name) => {
             fields.iter().all(|(name, wanted)| same_quantity(&live[name], wanted))
         }
         Value::Object(_) if WHOLE_MAPS.contains(&name) && length(live) > length(wanted) => false,
@@ -105,6 +130,19 @@ mod tests {
         ] {
             assert!(!covers(&live, &wanted), "{live}");
         }
+    }
+
+    #[test]
+    fn a_patch_has_only_the_values_that_differ_and_never_a_list_or_a_selector() {
+        let live = json!({"metadata": {}, "spec": {"replicas": 1, "name": "a", "selector": {"a": "1"}, "ports": [1]}});
+        let wanting = |spec| difference(&live, &json!({"kind": "A", "metadata": {"name": "a"}, "spec": spec}));
+        assert_eq!(wanting(live["spec"].clone()), Difference::None);
+        assert_eq!(
+            wanting(json!({"replicas": 1, "name": "b", "ports": [1]})),
+            Difference::Values(json!({"spec": {"name": "b"}}))
+        );
+        assert_eq!(wanting(json!({"replicas": 2, "ports": [2]})), Difference::Structure);
+        assert_eq!(wanting(json!({"selector": {"a": "2"}})), Difference::Structure);
     }
 
     #[test]

@@ -6,8 +6,10 @@
 mod apply;
 mod compare;
 mod status;
+mod throttle;
 
 pub use compare::covers;
+use throttle::Throttle;
 
 use crate::{
     api::{Key, Kind, names, status::Problem},
@@ -17,7 +19,7 @@ use crate::{
 use http::{Method, Request, header::CONTENT_TYPE};
 use kube::Client;
 use serde_json::{Value, json};
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 use tokio::sync::Semaphore;
 
 const JSON: &str = "application/json";
@@ -44,6 +46,7 @@ pub struct Writer {
     client: Client,
     cache: Arc<Cache>,
     in_flight: Semaphore,
+    throttle: Arc<Throttle>,
 }
 
 /// One request about one object.
@@ -72,7 +75,13 @@ enum Answer {
 
 impl Writer {
     pub fn new(term: Term, client: Client, cache: Arc<Cache>, most_in_flight: usize) -> Self {
-        Self { term, client, cache, in_flight: Semaphore::new(most_in_flight) }
+        Self { term, client, cache, in_flight: Semaphore::new(most_in_flight), throttle: Arc::default() }
+    }
+
+    /// One that counts its own requests in flight, and pauses together with this one.
+    pub fn sibling(&self, most_in_flight: usize) -> Self {
+        let sibling = Self::new(self.term.clone(), self.client.clone(), self.cache.clone(), most_in_flight);
+        Self { throttle: self.throttle.clone(), ..sibling }
     }
 
     async fn send(&self, call: &Call<'_>) -> Result<Answer> {
@@ -86,6 +95,7 @@ impl Writer {
             .body(call.body.map(|body| body.to_string().into_bytes()).unwrap_or_default())
             .map_err(|error| failed(&error))?;
         let _slot = self.in_flight.acquire().await;
+        self.throttle.wait().await;
         // Looked at before each step of the request, so that one which has not left yet never does.
         let mut reply = std::pin::pin!(self.client.request_text(request));
         let reply = std::future::poll_fn(|context| {
@@ -96,6 +106,11 @@ impl Writer {
             Err(kube::Error::Api(status)) => match status.code {
                 404 | 409 => Ok(Answer::Mismatch(status)),
                 400 | 403 | 413 | 422 => Err(refused(call, &status.message)),
+                429 => {
+                    let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
+                    self.throttle.pause(Duration::from_secs(seconds.into()));
+                    Err(failed(&status.message))
+                }
                 _ => Err(failed(&status.message)),
             },
             Err(error) => Err(failed(&error)),

@@ -9,6 +9,11 @@ namespace: {{ .Release.Namespace | quote }}
 labels: {{- include "selector" . | nindent 2 }}
 {{- end }}
 
+{{/* One per release, so that two can share a namespace. */}}
+{{- define "lease" -}}
+{{ .Release.Name }}-leader-election-lock
+{{- end }}
+
 {{- define "image" -}}
 {{- $c := .Values.container -}}
 {{- $name := list $c.registry $c.repository | compact | join "/" -}}

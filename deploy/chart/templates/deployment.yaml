@@ -50,6 +50,8 @@ spec:
             - {name: CONTAINER_IMAGE, value: {{ include "image" . }}}
             - {name: VARNISH_IMAGE, value: {{ quote .Values.varnishImage }}}
             - {name: WATCH_NAMESPACES, value: {{ join "," .Values.watchNamespaces | quote }}}
+            - {name: CLUSTER_SELECTOR, value: {{ quote .Values.clusterSelector }}}
+            - {name: LEASE_NAME, value: {{ include "lease" . }}}
             - {name: LOGLEVEL, value: {{ quote .Values.logLevel }}}
             - {name: LOGFORMAT, value: {{ quote .Values.logFormat }}}
             {{- range $name, $value := .Values.env }}

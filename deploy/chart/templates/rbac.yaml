@@ -58,7 +58,7 @@ rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [varnish-operator-leader-election-lock]
+    resourceNames: [{{ include "lease" . }}]
     verbs: [get, list, watch, patch]
 ---
 {{ include "binding" (list . "Role" (print .Release.Name ".election") .Release.Namespace) }}

@@ -20,7 +20,7 @@ use varnish_operator::{
     api::{Key, Kind},
     leader::{Election, LEASE_NAME, Term},
     queue::{Backoff, Bus, RetryLimit},
-    watch::Cache,
+    watch::{Cache, Scope},
     write::{Error, Writer},
 };
 
@@ -28,13 +28,7 @@ const WRITES: &str = "api_requests_total{code=\"20";
 
 /// Two replicas: the leader, then the standby.
 async fn replicas(kube: &Kube, lease_seconds: &str) -> (Operator, Operator) {
-    let chart = kube.in_namespace("varnish-operator");
-    for kind in ["Role", "RoleBinding"] {
-        let mut copy = chart.get(kind, "varnish-operator.election").await;
-        copy["metadata"] = json!({});
-        kube.create(kind, "varnish-operator.election", copy).await;
-    }
-    kube.create("Lease", LEASE_NAME, json!({"spec": {"holderIdentity": "", "leaseDurationSeconds": 1}})).await;
+    kube.offer_lease(LEASE_NAME).await;
     let settings = [("LEADERELECTION_ENABLED", "true"), ("LEASE_SECONDS", lease_seconds)];
     let leader = Operator::start(kube, &settings).await;
     eventually!(leader.metric("leader ").await, 1.0);
@@ -129,7 +123,10 @@ async fn a_lease_that_is_malformed_deleted_or_from_the_future_never_gives_two_le
 
 fn cache(kube: &Kube) -> Arc<Cache> {
     let backoff = Backoff { first: Duration::ZERO, longest: Duration::ZERO };
-    Arc::new(Cache::new(Bus::new(backoff, RetryLimit::new(1, 1)), vec![kube.namespace.clone()]))
+    Arc::new(Cache::new(
+        Bus::new(backoff, RetryLimit::new(1, 1)),
+        Scope { namespaces: vec![kube.namespace.clone()], ..Scope::default() },
+    ))
 }
 
 #[tokio::test]

@@ -6,14 +6,27 @@ mod crd;
 mod leadership;
 mod monitoring;
 mod operator;
+mod splitting;
 mod takeover;
 mod vcl;
 mod workload;
 
 use crate::support::{kube::Kube, text};
-use serde_json::Value;
+use serde_json::{Value, json};
+use varnish_operator::leader::LEASE_NAME;
 
 impl Kube {
+    /// A free Lease, with the rights on it that the chart gives in its own namespace.
+    async fn offer_lease(&self, name: &str) {
+        for kind in ["Role", "RoleBinding"] {
+            let mut original = self.in_namespace("varnish-operator").get(kind, "varnish-operator.election").await;
+            original["metadata"] = json!({});
+            let copy = original.to_string().replace("varnish-operator.election", name).replace(LEASE_NAME, name);
+            self.create(kind, name, serde_json::from_str(&copy).unwrap()).await;
+        }
+        self.create("Lease", name, json!({"spec": {"holderIdentity": "", "leaseDurationSeconds": 1}})).await;
+    }
+
     /// The pod that the StatefulSet's controller would make.
     async fn put_cache_pod(&self, ordinal: u8) -> Value {
         let mut changes = self.stateful_set().await["spec"]["template"].take();

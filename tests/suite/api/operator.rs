@@ -90,7 +90,7 @@ pub fn requests(kube: &Kube) -> Vec<String> {
     let describe = |request: Request| {
         let (verb, object) = (&*request.verb, &request.object_ref);
         let path = [&*object.resource, &object.name, &object.subresource].join("/");
-        (object.namespace == kube.namespace && !["list", "watch"].contains(&verb) && !request.is_about_lease())
+        (request.uri.contains(&kube.namespace) && !["list", "watch"].contains(&verb) && !request.is_about_lease())
             .then(|| format!("{verb} {}", path.trim_end_matches('/')))
     };
     AuditLog::open(setting("AUDIT_LOG")).news().into_iter().filter_map(describe).collect()
