@@ -33,10 +33,7 @@ pub mod vcl;
 pub mod watch;
 pub mod write;
 
-/// Property tests run from a fixed seed, so that CI is repeatable. `PROPTEST_RNG_SEED` tries another.
 #[cfg(test)]
-fn seeded(cases: u32) -> proptest::test_runner::Config {
-    use proptest::test_runner::{Config, RngSeed};
-    let config = Config { cases, failure_persistence: None, ..Config::default() };
-    Config { rng_seed: if config.rng_seed == RngSeed::Random { RngSeed::Fixed(1) } else { config.rng_seed }, ..config }
-}
+mod seeded;
+#[cfg(test)]
+use seeded::seeded;

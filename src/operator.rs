@@ -1,7 +1,7 @@
 //! One replica's life: serve probes, fill the cache, then stand by or lead until told to stop.
 
 use crate::{
-    api::{Key, Kind, crd},
+    api::{Key, crd},
     leader::{Election, Term},
     queue::{Backoff, Bus, RetryLimit, Topic},
     reconcile,
@@ -179,20 +179,22 @@ async fn look_up(client: &Client, path: &str) -> Result<Value, u16> {
     }
 }
 
-/// Waits for a CRD that is applied together with us, and refuses one that would prune our fields.
+/// Waits for a CRD that is applied together with us, and refuses one that would prune our fields. It reads the
+/// schema that the API server publishes, which takes no right.
 async fn require_crd(client: &Client) -> anyhow::Result<()> {
+    // The published schema follows a change of the CRD a moment later.
+    let mut chances = 3;
     loop {
-        match look_up(client, &Kind::CustomResourceDefinition.path(&Key::new("", crd::NAME))).await {
-            Ok(installed) => match crd::first_missing_field(&installed) {
-                None => return Ok(()),
-                Some(field) => bail!(
-                    "the installed CRD {} is the Go operator's or an older one, and would drop fields such as {field}. Helm does \
-                     not upgrade CRDs; run: varnish-operator crds | kubectl apply --server-side --force-conflicts -f -",
-                    crd::NAME
-                ),
-            },
+        match look_up(client, crd::OPENAPI_PATH).await.map(|published| crd::first_missing_field(&published)) {
+            Ok(None) => return Ok(()),
+            Ok(Some(_)) if chances > 0 => chances -= 1,
+            Ok(Some(field)) => bail!(
+                "the installed CRD {} is the Go operator's or an older one, and would drop fields such as {field}. Helm does \
+                 not upgrade CRDs; run: varnish-operator crds | kubectl apply --server-side --force-conflicts -f -",
+                crd::NAME
+            ),
             Err(404) => tracing::warn!("waiting for the CRD {}", crd::NAME),
-            Err(_) => tracing::warn!("waiting for permission to read the CRD {}", crd::NAME),
+            Err(_) => tracing::warn!("waiting for permission to read {}", crd::OPENAPI_PATH),
         }
         sleep(Duration::from_secs(1)).await;
     }

@@ -13,6 +13,11 @@ mod members;
 #[path = "../../vmod/src/ring.rs"]
 mod ring;
 
+#[cfg(test)]
+#[allow(dead_code)]
+#[path = "../../src/seeded.rs"]
+mod seeded;
+
 mod operator;
 mod pod;
 mod queue;

@@ -80,10 +80,11 @@ async fn start_backend(kube: &Kube, name: &str) {
     kube.start_backend(name, json!({"spec": {"containers": [container]}})).await;
 }
 
-/// Pods that nothing runs, with the address of `steady`. One node has room for only a hundred real ones.
-pub async fn add_fillers(kube: &Kube, numbers: std::ops::Range<usize>) {
+/// Pods that nothing runs, with the address of `steady`. One node has room for only a hundred real ones. Those on
+/// [`NODE`] turn unready after a minute; those on no node stay ready.
+pub async fn add_fillers(kube: &Kube, numbers: std::ops::Range<usize>, node: &str) {
     let steady = kube.get("Pod", "steady").await;
-    let spec = json!({"nodeName": NODE, "containers": steady["spec"]["containers"], "volumes": steady["spec"]["volumes"], "tolerations": [{"operator": "Exists"}]});
+    let spec = json!({"nodeName": node, "schedulerName": "none", "containers": steady["spec"]["containers"], "volumes": steady["spec"]["volumes"], "tolerations": [{"operator": "Exists"}]});
     let status = json!({"podIP": steady["status"]["podIP"], "conditions": [{"type": "Ready", "status": "True"}]});
     for name in numbers.map(|number| format!("filler-{number}")) {
         kube.create("Pod", &name, json!({"metadata": {"labels": {"app": "web"}}, "spec": spec})).await;

@@ -26,7 +26,7 @@ pub async fn run(kube: Kube, sizes: &[usize], trials: usize) {
     Stage::new(kube.clone()).await;
     let mut size_so_far = 2;
     for size in sizes {
-        add_fillers(&kube, size_so_far..*size).await;
+        add_fillers(&kube, size_so_far..*size, "").await;
         size_so_far = size_so_far.max(*size);
         row(
             &format!("a new cache pod, {size} backends, to Ready"),

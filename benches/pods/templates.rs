@@ -2,7 +2,7 @@
 
 use crate::{
     row,
-    stage::{Stage, add_fillers},
+    stage::{NODE, Stage, add_fillers},
     support::kube::{Kube, own_vcl},
     within,
 };
@@ -37,7 +37,7 @@ pub async fn run(kube: Kube, peer: Option<Kube>, sizes: &[usize], trials: usize)
     let (mut size_so_far, mut met) = (2, true);
     for size in sizes {
         for (_, stage) in &mut stages {
-            add_fillers(&stage.kube, size_so_far..*size).await;
+            add_fillers(&stage.kube, size_so_far..*size, NODE).await;
             stage.remove_subject().await;
         }
         size_so_far = size_so_far.max(*size);

@@ -21,6 +21,13 @@ varnishImage: varnish:9.0
 # The namespaces that the operator works in, and has rights in. All if empty.
 watchNamespaces: []
 
+# Gives it Roles in those namespaces, and no cluster-wide right. It then knows no node labels or zones, and leaves
+# the Go operator's ClusterRoles to you.
+rolesOnly: false
+
+# Installs a ValidatingAdmissionPolicy: to name another namespace in a cluster, you need rights of your own there.
+tenancyPolicy: true
+
 # A label selector, such as shard=a: it works only on the clusters that match. All if empty.
 clusterSelector: ""
 

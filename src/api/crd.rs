@@ -5,6 +5,8 @@ use kube::CustomResourceExt;
 use serde_json::{Value, json};
 
 pub const NAME: &str = "varnishclusters.caching.ibm.com";
+pub const OPENAPI_PATH: &str = "/openapi/v3/apis/caching.ibm.com/v1alpha1";
+const PUBLISHED_NAME: &str = "com.ibm.caching.v1alpha1.VarnishCluster";
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
 pub fn definition() -> Value {
@@ -33,15 +35,15 @@ pub fn definition() -> Value {
     crd
 }
 
-/// A field of ours that the `installed` CRD would prune.
-pub fn first_missing_field(installed: &Value) -> Option<String> {
+/// A field of ours that the API server would prune, given the document at [`OPENAPI_PATH`].
+pub fn first_missing_field(published: &Value) -> Option<String> {
     fn missing(ours: &Value, theirs: &Value) -> Option<String> {
         ours["properties"].as_object()?.iter().find_map(|(name, ours)| match theirs["properties"].get(name) {
             None => Some(name.clone()),
             Some(theirs) => missing(ours, theirs).map(|inner| format!("{name}.{inner}")),
         })
     }
-    missing(definition().pointer(SCHEMA)?, installed.pointer(SCHEMA).unwrap_or(&Value::Null))
+    missing(definition().pointer(SCHEMA)?, &published["components"]["schemas"][PUBLISHED_NAME])
 }
 
 #[cfg(test)]
@@ -55,9 +57,9 @@ mod tests {
 
     #[test]
     fn an_older_crd_is_told_by_what_it_would_prune() {
-        let mut installed = definition();
+        let mut installed = json!({"components": {"schemas": {PUBLISHED_NAME: definition().pointer(SCHEMA)}}});
         assert_eq!(first_missing_field(&installed), None);
-        let status = installed.pointer_mut(&format!("{SCHEMA}/properties/status/properties")).unwrap();
+        let status = &mut installed["components"]["schemas"][PUBLISHED_NAME]["properties"]["status"]["properties"];
         status.as_object_mut().unwrap().remove("conditions");
         assert_eq!(first_missing_field(&installed).as_deref(), Some("status.conditions"));
     }

@@ -21,7 +21,6 @@ pub enum Kind {
     Event,
     ClusterRole,
     ClusterRoleBinding,
-    CustomResourceDefinition,
 }
 
 /// Names come from users, and must stay one segment of the path.
@@ -59,7 +58,6 @@ impl Kind {
             Self::Event => ("v1", "events"),
             Self::ClusterRole => (RBAC, "clusterroles"),
             Self::ClusterRoleBinding => (RBAC, "clusterrolebindings"),
-            Self::CustomResourceDefinition => ("apiextensions.k8s.io/v1", "customresourcedefinitions"),
         }
     }
 

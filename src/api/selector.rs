@@ -73,6 +73,7 @@ fn value(text: &str) -> Option<String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     #[test]
     fn every_form_of_kubectls_selects_as_it_does_there() {
@@ -86,6 +87,17 @@ mod tests {
     fn what_the_api_server_would_refuse_is_refused() {
         for text in ["a=b=c", "a,", "=b", "a b", "a in b", "a of (b)", "a in (b", "A/b", "a=-b", "a=b&watch=1"] {
             assert!(text.parse::<LabelSelector>().is_err(), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn any_selector_that_parses_means_the_same_to_the_api_server(text in "([ab./=!,() é-]| in | notin ){0,12}") {
+            if let Ok(selector) = text.parse::<LabelSelector>() {
+                prop_assert_eq!(selector.to_string().parse::<LabelSelector>().unwrap().0, selector.0);
+            }
         }
     }
 }

@@ -21,6 +21,9 @@ pub struct Run {
     /// Work only on the clusters that this label selector matches
     #[arg(long, env = "CLUSTER_SELECTOR", default_value = "", value_name = "CLUSTER_SELECTOR")]
     cluster_selector: LabelSelector,
+    /// Without nodes, templates have no NodeLabels and zones no weights
+    #[arg(long, env = "WATCH_NODES", default_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    watch_nodes: bool,
     /// This operator's own image, from which cache pods copy the agent
     #[arg(long, env = "CONTAINER_IMAGE", value_parser = image, value_name = "CONTAINER_IMAGE")]
     container_image: String,
@@ -35,7 +38,7 @@ pub struct Run {
     #[arg(long, env = "LEADERELECTION_ENABLED", default_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
     leaderelection_enabled: bool,
     /// Installations that split the clusters among them need a Lease each
-    #[arg(long, env = "LEASE_NAME", default_value = LEASE_NAME, value_parser = lease_name)]
+    #[arg(long, env = "LEASE_NAME", default_value = LEASE_NAME, value_parser = lease_name, value_name = "LEASE_NAME")]
     lease_name: String,
     /// How long after a leader's crash a standby takes over
     #[arg(long, env = "LEASE_SECONDS", default_value_t = 5, value_parser = value_parser!(u64).range(2..=120))]
@@ -120,7 +123,11 @@ impl Run {
         let leadership =
             Leadership { lease, pod_name: self.pod_name, duration: Duration::from_secs(self.lease_seconds) };
         let settings = Settings {
-            scope: Scope { namespaces: self.watch_namespaces, clusters: self.cluster_selector },
+            scope: Scope {
+                namespaces: self.watch_namespaces,
+                clusters: self.cluster_selector,
+                without_nodes: !self.watch_nodes,
+            },
             leadership: self.leaderelection_enabled.then_some(leadership),
             metrics_port: self.metrics_port,
             health_port: self.health_port,

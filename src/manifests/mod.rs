@@ -35,6 +35,8 @@ impl Manifest {
         for (label, value) in selector(cluster, component) {
             metadata["labels"][label] = json!(value);
         }
+        // It is the writer's, and a copy from another object would look like drift for ever.
+        metadata["annotations"].as_object_mut().map(|annotations| annotations.remove(names::APPLIED));
         if key.namespace() == cluster.namespace() {
             metadata["ownerReferences"] = json!([{
                 "apiVersion": Kind::VarnishCluster.api_version(),

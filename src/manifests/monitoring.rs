@@ -77,6 +77,7 @@ pub fn dashboard(cluster: &Cluster) -> Option<Manifest> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     #[test]
     fn durations_are_those_that_prometheus_takes() {
@@ -92,5 +93,17 @@ mod tests {
         let dashboard: Value =
             serde_json::from_str(manifest.body["data"]["cache-dashboard.json"].as_str().unwrap()).unwrap();
         assert_eq!([&dashboard["title"], &dashboard["panels"][0]["datasource"]], [text, text]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn any_duration_in_prometheus_grammar_is_taken_and_no_other_sign(
+            valid in "([0-9]{1,2}d)?([0-9]h)?([0-9]{1,2}m)?[0-9]s([0-9]{1,3}ms)?", sign in "[ .+é-]", at in 0..20_usize
+        ) {
+            let (before, after) = valid.split_at(at.min(valid.len()));
+            prop_assert!(is_duration(&valid) && !is_duration(&[before, &sign, after].concat()));
+        }
     }
 }

@@ -6,7 +6,7 @@ use crate::{
         Cluster, Key, Kind,
         exchange::{Backends, DEFAULT_GROUP, Group, MAX_PARTS, Policy},
         names,
-        spec::Port,
+        spec::{Port, ZoneBalancingType},
         status::{BACKENDS_READY, GroupStatus, Problem, Verdict},
     },
     backends::{Selection, parts, select},
@@ -34,7 +34,11 @@ pub async fn reconcile(context: &Context, cluster: &Cluster) -> write::Result<Fi
         return Err(Error::Refused(Problem::new("TooManyBackends", message)));
     }
     let unwatched: Vec<_> = namespaces.into_iter().filter(|namespace| !cache.watches_namespace(namespace)).collect();
-    let findings = findings(cluster, &selection, &unwatched);
+    let mut findings = findings(cluster, &selection, &unwatched);
+    if cache.scope.without_nodes && cluster.spec.backend.zone_balancing.r#type != ZoneBalancingType::Disabled {
+        let message = "the operator may not read nodes, so zoneBalancing has no effect";
+        findings.warnings.push(Problem::new("NodesNotWatched", message));
+    }
     // Not being able to look is no reason to empty the list.
     if !unwatched.is_empty()
         && selection.members.is_empty()

@@ -7,11 +7,11 @@ use crate::{
         status::{Problem, Status, Verdict},
     },
     queue::{Bus, Priority, Topic},
+    telemetry::clock,
     watch::{ClusterRecord, Entry},
     write,
 };
 use dashmap::DashMap;
-use k8s_openapi::jiff::Timestamp;
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -118,7 +118,7 @@ pub async fn reconcile(context: &Context, cluster: &Entry<ClusterRecord>) -> wri
         context.board.sheets.get(&cluster.key).filter(|sheet| sheet.is_complete(cluster)).map(|sheet| sheet.clone());
     let Some(sheet) = sheet else { return Ok(None) };
     let too_early_by = sheet.written.and_then(|written| COALESCE.checked_sub(written.elapsed()));
-    let now = format!("{:.0}", Timestamp::now());
+    let now = format!("{:.0}", clock::now());
     let (status, news) = sheet.merge(&cluster.status, &now);
     if status == cluster.status {
         return Ok(None);

@@ -1,6 +1,6 @@
 //! The Kubernetes client, with every request counted.
 
-use super::metrics::METRICS;
+use super::{clock, metrics::METRICS};
 use http::{Request, Uri};
 use kube::{Client, Config, client::Body};
 use std::time::Duration;
@@ -31,6 +31,7 @@ pub fn counted(client: Client) -> Client {
             let (method, uri, started) = (request.method().clone(), request.uri().clone(), Instant::now());
             let method = if is_watch { "WATCH" } else { method.as_str() };
             let response = client.send(request).await;
+            response.iter().for_each(|response| clock::hear(response.headers()));
             let status = response.as_ref().ok().map(|response| response.status());
             let code = status.as_ref().map_or("none", |status| status.as_str());
             METRICS.api_requests.with_label_values(&[method, resource(&uri), code]).inc();

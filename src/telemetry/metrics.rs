@@ -40,6 +40,9 @@ pub fn register<C: Collector + Clone + 'static>(metric: prometheus::Result<C>) -
 
 /// The default registry, in Prometheus' text format.
 pub fn exposition() -> String {
+    static TASKS: LazyLock<IntGauge> =
+        LazyLock::new(|| register(IntGauge::new("process_tasks", "Number of asynchronous tasks.")));
+    TASKS.set(tokio::runtime::Handle::current().metrics().num_alive_tasks() as i64);
     TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()
 }
 

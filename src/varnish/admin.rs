@@ -161,6 +161,7 @@ fn quote(word: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     #[test]
     fn text_stays_one_argument() {
@@ -180,5 +181,31 @@ mod tests {
     fn the_version_comes_from_the_banner() {
         let version = Version::of_banner("Linux,6.1,x86_64\nvarnish-9.0.2 revision dc27\n");
         assert_eq!((&*version.number, &*version.series(), &*version.revision), ("9.0.2", "9.0", "dc27"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn any_header_is_refused_or_within_the_limit(header in "[0-9 +\né-]{0,13}", noise: [u8; 13]) {
+            for header in [header.as_bytes(), &noise] {
+                prop_assert!(parse_header(header).is_none_or(|(_, length)| length <= MAX_REPLY));
+            }
+        }
+
+        #[test]
+        fn any_banner_gives_a_number_or_none(banner in "(varnish-| revision |[0-9.\né-]){0,12}") {
+            let version = Version::of_banner(&banner);
+            prop_assert!(version.number.chars().take(1).all(|c| c.is_ascii_digit()));
+            prop_assert!(version.number.starts_with(&version.series()));
+        }
+
+        #[test]
+        fn any_text_is_one_word_on_one_line(word in r#"[a"\\ \n\r\t<é]{0,12}"#) {
+            let quoted = quote(&word);
+            // The escapes that we use mean the same in JSON.
+            let read = serde_json::from_str(&quoted.replace('\t', "\\t")).unwrap_or(quoted.clone());
+            prop_assert!(read == word && !quoted.contains(['\n', '\r']));
+        }
     }
 }

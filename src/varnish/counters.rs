@@ -112,6 +112,7 @@ fn translate(counter: &str, active_vcl: &str) -> Option<(String, Labels, Option<
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
     use serde_json::json;
 
     #[test]
@@ -144,6 +145,21 @@ mod tests {
     fn unreadable_counters_are_varnish_up_0() {
         for json in [None, Some("{\"count")] {
             assert!(exposition(json, "", &Version::default()).ends_with("varnish_up 0\n"));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn any_counter_gives_well_formed_lines(name in r#"(VBE\.new\.|MAIN\.|LCK\.|SMA\.|fetch_|happy|[a.(),"\\\né{}]){0,8}"#, description in r#"[a"\\\n]{0,5}"#) {
+            let json = json!({name: {"description": description, "flag": "g", "value": 7}}).to_string();
+            for line in exposition(Some(&json), "new", &Version::default()).lines().filter(|line| !line.starts_with("# ")) {
+                let (name, rest) = line.split_at(line.find(['{', ' ']).unwrap());
+                prop_assert!(name.starts_with("varnish_") && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_'));
+                prop_assert!(rest.replace("\\\\", "").replace("\\\"", "").matches('"').count().is_multiple_of(2));
+                prop_assert!(rest.rsplit_once(' ').unwrap().1.parse::<u64>().is_ok());
+            }
         }
     }
 }

@@ -48,6 +48,7 @@ fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     #[test]
     fn declarations_are_found_and_comments_and_strings_are_not() {
@@ -62,5 +63,16 @@ mod tests {
         "#;
         let found: Vec<_> = declared_backends(vcl).into_iter().map(|(name, ip)| format!("{name} {ip}")).collect();
         assert_eq!(found, ["be_web-0 10.0.0.1", "six fd00::1"]);
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn any_text_is_read_to_its_end_and_a_comment_hides_it(text in r##"(backend a \{|\.host = |"10\.0\.0\.1"|[{}"#/*; é\[\]]){0,20}"##) {
+            prop_assert!(declared_backends(&text).len() <= text.matches("backend").count());
+            let found = declared_backends(&format!("#{text}\nbackend b {{ .host = \"10.0.0.2\"; }}"));
+            prop_assert_eq!(found, [("b".to_owned(), [10, 0, 0, 2].into())]);
+        }
     }
 }

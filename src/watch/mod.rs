@@ -47,6 +47,8 @@ pub struct Scope {
     /// Empty for all.
     pub namespaces: Vec<String>,
     pub clusters: LabelSelector,
+    /// No Role can give the right to read them.
+    pub without_nodes: bool,
 }
 
 pub struct Cache {
@@ -58,7 +60,7 @@ pub struct Cache {
     pub secrets: Store<Presence>,
     owned: [Store<Owned>; Kind::OWNED.len()],
     pub bus: Bus<Key>,
-    scope: Scope,
+    pub scope: Scope,
     service_monitors_served: AtomicBool,
     /// Watches of one namespace that we may not make, as after its deletion. Their stores are stale or empty.
     forbidden: DashSet<(Kind, String)>,
@@ -90,7 +92,9 @@ impl Cache {
         let mut start = |taps: Vec<Arc<Tap>>| watches.taps.extend(taps);
         start(self.follow(client, |cache| &cache.clusters, |target| target.labels(&self.scope.clusters.to_string())));
         start(self.follow(client, |cache| &cache.pods, |target| target));
-        start(self.follow(client, |cache| &cache.nodes, Target::metadata_only));
+        if !self.scope.without_nodes {
+            start(self.follow(client, |cache| &cache.nodes, Target::metadata_only));
+        }
         let not_published = format!("{} notin ({})", names::COMPONENT, projections::PUBLISHED.join(","));
         start(self.follow(client, |cache| &cache.config_maps, |target| target.metadata_only().labels(&not_published)));
         start(self.follow(client, |cache| &cache.secrets, |target| target.metadata_only().labels(&not_published)));

@@ -75,7 +75,9 @@ impl Owned {
 impl Projection for Owned {
     fn project(kind: Kind, object: &Object) -> Option<Self> {
         let metadata = &object.metadata;
-        let home = metadata.annotations.get(names::OWNER_NAMESPACE);
+        // Users choose some annotations of what we own at home, and that has an owner reference.
+        let is_controlled = metadata.owner_references.iter().any(|owner| owner.controller);
+        let home = metadata.annotations.get(names::OWNER_NAMESPACE).filter(|_| !is_controlled);
         let owner = Key::new(home.unwrap_or(&metadata.namespace), object.label(names::OWNER)?);
         let component = object.label(names::COMPONENT).unwrap_or_default();
         let keeps_data = kind == Kind::ConfigMap && object.immutable != Some(true) && component != component::USER_VCL;

@@ -109,6 +109,7 @@ pub fn shape(manifest: &Value) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
     use serde_json::json;
 
     #[test]
@@ -150,5 +151,17 @@ mod tests {
         assert_eq!(shape(&json!({"replicas": 1})), shape(&json!({"replicas": 2})));
         assert_ne!(shape(&json!({"a": 1, "b": 1})), shape(&json!({"a": 1})));
         assert_ne!(shape(&json!({"ports": [{"port": 1}]})), shape(&json!({"ports": [{"port": 2}]})));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn any_quantity_is_itself_in_a_smaller_unit(number in 0..1_000_000_u64, unit in 0..5_usize, noise in "[0-9.eEKMimé+-]{0,6}") {
+            let [large, small] = [unit + 1, unit].map(|unit| ["", "Ki", "Mi", "Gi", "Ti", "Pi"][unit]);
+            let [large, small] = [format!("{number}{large}"), format!("{}{small}", number * 1024)].map(Value::from);
+            prop_assert!(same_quantity(&large, &small));
+            prop_assert!(!same_quantity(&json!(noise.clone() + "?"), &large) && !same_quantity(&json!(noise), &json!("?")));
+        }
     }
 }

@@ -87,6 +87,10 @@ impl Writer {
     async fn send(&self, call: &Call<'_>) -> Result<Answer> {
         let Call { kind, key, method, path, .. } = call;
         let failed = |error: &dyn std::fmt::Display| Error::Transient(format!("{method} {kind} {key}: {error}"));
+        // Escaping leaves these, and a proxy on the way would take them for a step in the path.
+        if let Some(name) = [key.namespace(), key.name()].into_iter().find(|name| matches!(*name, "." | "..")) {
+            return Err(Error::Refused(Problem::new("InvalidName", format!("{kind} {key}: {name:?} is not a name"))));
+        }
         let separator = if path.contains('?') { '&' } else { '?' };
         let request = Request::builder()
             .method(method)

@@ -65,6 +65,8 @@ fn a_bad_setting_stops_run_and_is_named() {
         ("WATCH_NAMESPACES", "a,B/c"),
         ("LEADERELECTION_ENABLED", "maybe"),
         ("LEASE_SECONDS", "1"),
+        ("LEASE_NAME", "a/b"),
+        ("CLUSTER_SELECTOR", "a in b"),
         ("CONTAINER_IMAGE", ""),
         ("POD_USER", "0"),
         ("KUBECONFIG", "/nonexistent"),

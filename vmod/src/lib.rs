@@ -16,3 +16,6 @@ mod ffi;
 mod follow;
 mod members;
 mod ring;
+#[cfg(test)]
+#[path = "../../src/seeded.rs"]
+mod seeded;

@@ -34,6 +34,7 @@ fn parse_line(line: &str) -> Option<Member> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
 
     #[test]
     fn both_address_families_parse() {
@@ -52,5 +53,20 @@ mod tests {
     #[test]
     fn an_oversized_file_is_refused() {
         assert!(parse(&"a 10.0.0.1:80\n".repeat(MAX_MEMBERS + 1)).unwrap_err().contains("more than"));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded::seeded(500))]
+
+        #[test]
+        fn any_file_is_refused_or_read_whole(text in r"((a|b-1|é|%s|) (10\.0\.0\.1|\[::1\]|x):[0-9]{0,6}\n|[ \n:]){0,4}") {
+            if let Ok(members) = parse(&text) {
+                prop_assert_eq!(members.is_empty(), text.is_empty());
+                for (name, address) in text.lines().map(|line| line.split_once(' ').unwrap()) {
+                    let member = Member { name: name.into(), address: address.parse().unwrap() };
+                    prop_assert!(members.contains(&member) && ["a", "b-1"].contains(&name));
+                }
+            }
+        }
     }
 }

@@ -50,6 +50,7 @@ spec:
             - {name: CONTAINER_IMAGE, value: {{ include "image" . }}}
             - {name: VARNISH_IMAGE, value: {{ quote .Values.varnishImage }}}
             - {name: WATCH_NAMESPACES, value: {{ join "," .Values.watchNamespaces | quote }}}
+            - {name: WATCH_NODES, value: {{ not .Values.rolesOnly | quote }}}
             - {name: CLUSTER_SELECTOR, value: {{ quote .Values.clusterSelector }}}
             - {name: LEASE_NAME, value: {{ include "lease" . }}}
             - {name: LOGLEVEL, value: {{ quote .Values.logLevel }}}

@@ -49,6 +49,7 @@ pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T, DecodeError> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use proptest::prelude::*;
     use serde_json::Value;
 
     fn opens_whole<T: Serialize + DeserializeOwned>(stored: &str) {
@@ -67,5 +68,19 @@ mod tests {
     fn unknown_fields_pass_and_an_unknown_format_does_not() {
         assert_eq!(decode::<Plan>(r#"{"format": 1, "later": true}"#).unwrap(), Plan::default());
         assert!(matches!(decode::<Plan>(r#"{"format": 2, "stable": 7}"#), Err(DecodeError::Format(2))));
+    }
+
+    proptest! {
+        #![proptest_config(crate::seeded(500))]
+
+        #[test]
+        fn any_damage_to_a_document_is_an_error_or_another_document(at: prop::sample::Index, cut in 0..9_usize, junk in r#"[0-9"{}\[\],:-]{0,3}"#) {
+            let mut text = include_str!("../../../tests/data/format-1/backends.json").to_owned();
+            let at = at.index(text.len() - cut);
+            text.replace_range(at..at + cut, &junk);
+            if let Ok(backends) = decode::<Backends>(&text) {
+                prop_assert_eq!(decode::<Backends>(&encode(&backends)).unwrap(), backends);
+            }
+        }
     }
 }

@@ -16,11 +16,11 @@ use crate::{
         Manifest, access, monitoring, pod, pod_selector, services,
         workload::{self, Live},
     },
+    telemetry::clock,
     watch::{ClusterRecord, Entry},
     write::{self, covers},
 };
 use futures::future::join_all;
-use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
 use std::{collections::HashSet, sync::Arc};
 
@@ -92,13 +92,8 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
         .filter(|stored| stored.owner_uid == cluster.uid)
         .and_then(|stored| stored.update_revision.as_deref());
     let views: Vec<&Pod> = pods.iter().map(|pod| &pod.value).collect();
-    let step = updates::next_step(
-        &cluster.spec.update_strategy,
-        &views,
-        update_revision,
-        desired,
-        Timestamp::now().as_second(),
-    );
+    let step =
+        updates::next_step(&cluster.spec.update_strategy, &views, update_revision, desired, clock::now().as_second());
     if let updates::Step::Replace(at) = step {
         let pod = &pods[at];
         writer.delete(Kind::Pod, &pod.key, pod.cache.as_ref().map_or("", |cache| &cache.uid), pod.version).await?;

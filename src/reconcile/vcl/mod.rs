@@ -6,7 +6,7 @@ mod plan;
 use super::{Context, Findings};
 use crate::{
     api::{
-        Cluster, Kind, Pod,
+        Cluster, Key, Kind, Pod,
         exchange::{self, Plan, REVISION_SLOTS, Report, Revision},
         names,
         spec::Vcl,
@@ -77,8 +77,14 @@ pub async fn reconcile(context: &Context, cluster: &Cluster, status: &Status) ->
     Ok(findings::findings(cluster, &plan, &reporters))
 }
 
+fn slot_keys(cluster: &Cluster) -> impl Iterator<Item = Key> {
+    (0..REVISION_SLOTS).map(|slot| cluster.key.sibling(&names::revision(cluster.name(), slot)))
+}
+
+/// By name: anyone can give an object of their own a cluster's labels.
 fn slots(context: &Context, cluster: &Cluster) -> Vec<Arc<Entry<Owned>>> {
-    context.cache.owned_by(&cluster.uid).filter(|owned| owned.component == names::component::REVISION).collect()
+    let slots = slot_keys(cluster).filter_map(|key| context.cache.owned(Kind::ConfigMap, &key));
+    slots.filter(|slot| slot.owner_uid == cluster.uid).collect()
 }
 
 async fn prune_slots(context: &Context, cluster: &Cluster, plan: &Plan) -> write::Result {
@@ -181,8 +187,7 @@ async fn publish(
     let object = match holder(&slots(context, cluster), &id) {
         Some(slot) => slot.key.clone(),
         None => {
-            let mut keys = (0..REVISION_SLOTS).map(|slot| cluster.key.sibling(&names::revision(cluster.name(), slot)));
-            let free = keys.find(|key| context.cache.owned(Kind::ConfigMap, key).is_none());
+            let free = slot_keys(cluster).find(|key| context.cache.owned(Kind::ConfigMap, key).is_none());
             let Some(key) = free else {
                 // Only writes of the plan that failed again and again leave so many behind.
                 prune_slots(context, cluster, plan).await?;

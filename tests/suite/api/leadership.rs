@@ -155,8 +155,7 @@ async fn a_write_needs_a_live_term_and_the_version_that_it_was_decided_on() {
 #[tokio::test]
 async fn a_new_leader_catches_up_through_watches_that_have_died_silently() {
     let kube = Kube::shared().await;
-    let kubeconfig = kube::config::Kubeconfig::read_from(setting("TEST_KUBECONFIG")).unwrap();
-    let mut config = kube::Config::from_custom_kubeconfig(kubeconfig, &Default::default()).await.unwrap();
+    let mut config = crate::support::kube::config(setting("TEST_KUBECONFIG")).await;
     let (server, proxy) =
         (config.cluster_url.authority().unwrap().to_string(), TcpListener::bind("127.0.0.1:0").await.unwrap());
     config.cluster_url = format!("https://{}", proxy.local_addr().unwrap()).parse().unwrap();

@@ -5,9 +5,10 @@ mod backends;
 mod crd;
 mod leadership;
 mod monitoring;
-mod operator;
+pub mod operator;
 mod splitting;
 mod takeover;
+mod tenancy;
 mod vcl;
 mod workload;
 

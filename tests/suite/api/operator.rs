@@ -24,7 +24,8 @@ impl Operator {
         let (port, log) = (free_port().to_string(), tempfile::NamedTempFile::new().unwrap());
         let process = Command::new(env!("CARGO_BIN_EXE_varnish-operator"))
             .arg("run")
-            .env("KUBECONFIG", setting("OPERATOR_KUBECONFIG"))
+            // Never unset, which would mean the developer's own cluster.
+            .env("KUBECONFIG", std::env::var("OPERATOR_KUBECONFIG").unwrap_or("/dev/null".into()))
             .envs([("NAMESPACE", &kube.namespace), ("WATCH_NAMESPACES", &kube.namespace)])
             .envs([("HEALTH_PORT", &port), ("METRICS_PORT", &port)])
             .envs([
@@ -77,7 +78,9 @@ impl Operator {
 impl Drop for Operator {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("the operator said:\n{}", self.log());
+            let log = self.log();
+            let lines: Vec<_> = log.lines().collect();
+            eprintln!("the operator's last words:\n{}", lines[lines.len().saturating_sub(40)..].join("\n"));
         }
         _ = self.process.kill();
         _ = self.process.wait();

@@ -323,7 +323,7 @@ async fn a_users_admin_secret_is_used_as_it_is_and_filled_only_where_it_is_empty
 }
 
 #[tokio::test]
-async fn the_pod_is_restricted_under_any_uid_and_may_only_read_its_own_objects_and_report() {
+async fn the_pod_is_restricted_under_any_uid() {
     for (user, uid) in [("auto", json!(1000)), ("assigned", Value::Null)] {
         let kube = Kube::shared().await;
         kube.patch(
@@ -336,19 +336,5 @@ async fn the_pod_is_restricted_under_any_uid_and_may_only_read_its_own_objects_a
         kube.create_cluster(json!({})).await;
         kube.settled().await;
         assert_eq!(kube.put_cache_pod(0).await["spec"]["containers"][0]["securityContext"]["runAsUser"], uid);
-
-        eventually!(kube.pods_may("watch", "configmaps/cache.varnish-operator.backends", &kube.namespace).await, true);
-        assert!(kube.pods_may("patch", "configmaps/cache.varnish-operator.reports", &kube.namespace).await);
-        for (verb, target) in [
-            ("patch", "configmaps/cache.varnish-operator.plan"),
-            ("list", "configmaps"),
-            ("get", "configmaps/other.varnish-operator.plan"),
-            ("get", "secrets/cache-varnish-secret"),
-            ("get", "pods/cache-varnish-0"),
-            ("update", "pods/cache-varnish-0"),
-        ] {
-            assert!(!kube.pods_may(verb, target, &kube.namespace).await, "{verb} {target}");
-        }
-        assert!(!kube.pods_may("list", "nodes", "").await && !kube.pods_may("list", "secrets", "").await);
     }
 }

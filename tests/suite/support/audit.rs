@@ -41,7 +41,6 @@ pub struct Status {
     pub code: u16,
 }
 
-#[allow(dead_code)]
 impl Request {
     pub fn is_about_lease(&self) -> bool {
         self.object_ref.resource == "leases"

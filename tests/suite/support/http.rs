@@ -79,20 +79,24 @@ impl Site {
 
     /// Requests past the cache, one after another, for at most five minutes.
     pub fn load(&self, pause: Duration) -> Load {
-        self.load_with(pause, "keep-alive")
+        self.load_for(pause, Duration::from_secs(300))
+    }
+
+    pub fn load_for(&self, pause: Duration, longest: Duration) -> Load {
+        self.load_with(pause, longest, "keep-alive")
     }
 
     /// Each request asks the Service anew which pod to go to.
     pub fn load_on_new_connections(&self, pause: Duration) -> Load {
-        self.load_with(pause, "close")
+        self.load_with(pause, Duration::from_secs(300), "close")
     }
 
-    fn load_with(&self, pause: Duration, connection: &'static str) -> Load {
+    fn load_with(&self, pause: Duration, longest: Duration, connection: &'static str) -> Load {
         let (site, stop, start) = (self.clone(), Arc::new(AtomicBool::new(false)), Instant::now());
         let stopped = stop.clone();
         let task = tokio::spawn(async move {
             let (mut sent, mut failed) = (0, Vec::new());
-            while !stopped.load(Ordering::Relaxed) && start.elapsed() < Duration::from_secs(300) {
+            while !stopped.load(Ordering::Relaxed) && start.elapsed() < longest {
                 failed.extend(
                     Some(site.send("GET", "/", &[("cookie", "a=b"), ("connection", connection)], "").await)
                         .filter(|reply| reply.status != 200),
@@ -115,6 +119,7 @@ impl Load {
     pub async fn assert_no_failure(self) {
         self.stop.store(true, Ordering::Relaxed);
         let (sent, failed) = self.task.await.unwrap();
+        println!("{} of {sent} requests failed", failed.len());
         assert!(
             sent > 0 && failed.is_empty(),
             "{} of {sent} requests failed, the first with {:?}",

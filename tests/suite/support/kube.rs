@@ -28,9 +28,13 @@ fn api_version(kind: &str) -> &'static str {
         "Lease" => "coordination.k8s.io/v1",
         "ServiceMonitor" => "monitoring.coreos.com/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
-        "SubjectAccessReview" => "authorization.k8s.io/v1",
+        "SubjectAccessReview" | "SelfSubjectRulesReview" => "authorization.k8s.io/v1",
         _ => "v1",
     }
+}
+
+pub async fn config(kubeconfig: impl AsRef<Path>) -> Config {
+    Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig).unwrap(), &Default::default()).await.unwrap()
 }
 
 impl Kube {
@@ -49,9 +53,7 @@ impl Kube {
 
     /// In all namespaces.
     pub async fn connect(kubeconfig: impl AsRef<Path>) -> Self {
-        let config =
-            Config::from_custom_kubeconfig(Kubeconfig::read_from(kubeconfig).unwrap(), &Default::default()).await;
-        let client = Client::try_from(config.unwrap()).unwrap();
+        let client = Client::try_from(config(kubeconfig).await).unwrap();
         Self { client, namespace: String::new(), manager: "test", _turn: Arc::new(()) }
     }
 
@@ -78,6 +80,7 @@ impl Kube {
             "ClusterRoleBinding",
             "CustomResourceDefinition",
             "SubjectAccessReview",
+            "SelfSubjectRulesReview",
         ];
         let scope = if global.contains(&kind) || self.namespace.is_empty() {
             String::new()
@@ -87,19 +90,40 @@ impl Kube {
         format!("/{}/{version}{scope}/{}s", if version == "v1" { "api" } else { "apis" }, kind.to_lowercase())
     }
 
-    /// The error is the API server's message. `name` may end in a subresource.
-    pub async fn send(&self, method: &str, kind: &str, name: &str, body: &Value) -> Result<Value, String> {
+    /// `name` may end in a subresource or a query.
+    pub async fn attempt(&self, method: &str, kind: &str, name: &str, body: &Value) -> kube::Result<Value> {
+        let (name, query) = name.split_once('?').unwrap_or((name, ""));
         let path = format!("{}/{name}", self.collection(kind));
         let content_type = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
         let request = Request::builder()
             .method(method)
-            .uri(format!("{}?fieldManager={}&fieldValidation=Strict", path.trim_end_matches('/'), self.manager))
+            .uri(format!("{}?fieldManager={}&fieldValidation=Strict&{query}", path.trim_end_matches('/'), self.manager))
             .header("content-type", content_type)
             .body(if body.is_null() { Vec::new() } else { body.to_string().into_bytes() });
-        self.client.request(request.unwrap()).await.map_err(|error| match error {
+        self.client.request(request.unwrap()).await
+    }
+
+    /// The error is the API server's message.
+    pub async fn send(&self, method: &str, kind: &str, name: &str, body: &Value) -> Result<Value, String> {
+        self.attempt(method, kind, name, body).await.map_err(|error| match error {
             kube::Error::Api(status) => status.message,
             other => panic!("{other}"),
         })
+    }
+
+    /// Of a service account in this namespace.
+    pub async fn token(&self, account: &str) -> String {
+        let request = json!({"spec": {"expirationSeconds": 86_400}});
+        let issued = self.send("POST", "ServiceAccount", &format!("{account}/token"), &request).await.unwrap();
+        text(&issued["status"]["token"]).to_owned()
+    }
+
+    /// With that token, and no retries.
+    pub async fn as_account(&self, account: &str) -> Self {
+        let mut config = config(setting("TEST_KUBECONFIG")).await;
+        config.auth_info = serde_json::from_value(json!({"token": self.token(account).await})).unwrap();
+        config.default_retry = false;
+        Self { client: Client::try_from(config).unwrap(), ..self.clone() }
     }
 
     pub async fn try_create(&self, kind: &str, name: &str, fields: Value) -> Result<Value, String> {
