@@ -1,8 +1,8 @@
-LAYERS := lint unit api varnish e2e
+LAYERS := lint unit api varnish e2e chaos
 # The operator's image in a cluster of your own: cache pods copy the agent from it.
 IMAGE ?= varnish-operator:$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 
-.PHONY: demo test $(LAYERS:%=test-%) bench bench-pods bench-parts dist crds install run
+.PHONY: demo test $(LAYERS:%=test-%) chaos fuzz bench bench-pods bench-parts dist crds install run
 .NOTPARALLEL:
 
 demo: ## Start a local cluster and show the operator at work
@@ -12,6 +12,12 @@ test: $(LAYERS:%=test-%) ## Every check and test; test-LAYER runs one layer, and
 
 $(LAYERS:%=test-%): test-%:
 	deploy/local/test $* $(ONLY)
+
+chaos: ## Half an hour of faults, and a soak beside them; CHAOS_SEED, CHAOS_FAULTS and SOAK_MINUTES change them
+	deploy/local/test long-chaos $(ONLY)
+
+fuzz: ## The property tests, from a new seed and for minutes
+	PROPTEST_RNG_SEED=$$$$ FUZZ_FACTOR=$(or $(FACTOR),500) cargo test --locked --workspace --lib any_
 
 bench: ## Load the operator on a real API server; OPTIONS=--help lists the options
 	deploy/local/test bench load $(OPTIONS)

@@ -12,6 +12,7 @@ DIST=${CARGO_TARGET_DIR:-$ROOT/target}/dist
 OPERATOR_IMAGE=localhost/varnish-operator:local
 
 export VARNISH_OPERATOR_CACHE=$CACHE
+export VARNISH_IMAGE=${VARNISH_IMAGE:-localhost/varnish:trixie}
 export PATH=$CACHE/bin:$PATH:/usr/sbin:/sbin
 # Nothing here reads or writes the user's own configuration.
 export KUBECONFIG=/dev/null KUBECACHEDIR=$CACHE/kubectl

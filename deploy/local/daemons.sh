@@ -1,10 +1,19 @@
 # shellcheck shell=bash
 # Starts etcd, the API server and other daemons, with their state in $RUN and their logs in $LOGS.
 
-declare -A DAEMONS
+declare -A DAEMONS COMMANDS
 start() {
-  "$@" >"$LOGS/$1.log" 2>&1 &
-  DAEMONS[$1]=$!
+  "$@" &>>"$LOGS/$1.log" &
+  DAEMONS[$1]=$! COMMANDS[$1]=${*@Q}
+  echo $! >"$RUN/$1.pid"
+}
+
+# Starts each daemon again when it has ended, for ever.
+supervise() {
+  local name
+  while sleep 1; do
+    for name in "${!DAEMONS[@]}"; do kill -0 "${DAEMONS[$name]}" 2>/dev/null || eval "start ${COMMANDS[$name]}"; done
+  done
 }
 
 # await WHAT COMMAND...

@@ -5,6 +5,7 @@
 mod support;
 
 mod api;
+mod chaos;
 mod cli;
 mod e2e;
 mod go_operator;
