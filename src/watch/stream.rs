@@ -14,7 +14,7 @@ use tokio::{sync::Semaphore, time::Instant};
 use tokio_stream::StreamExt;
 
 /// The server ends each watch after this long. A connection that is silent for 5 s more is dead.
-const WATCH_SECONDS: u32 = 50;
+const WATCH_SECONDS: u32 = 40;
 const PAGE_SIZE: u32 = 150;
 /// Lists are the API server's heaviest requests, and their pages are our largest use of memory.
 static LISTS: Semaphore = Semaphore::const_new(3);
