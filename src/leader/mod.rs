@@ -10,11 +10,11 @@ use fence::Fence;
 use k8s_openapi::api::coordination::v1::Lease;
 use kube::{Api, Client};
 use kube_leader_election::{LeaseLock, LeaseLockParams, LeaseLockResult};
-use kube_runtime::{WatchStreamExt, watcher};
+use kube_runtime::watcher;
 use std::{sync::Arc, time::Duration};
 use tokio::{
     sync::watch,
-    time::{Instant, sleep_until, timeout},
+    time::{Instant, sleep_until, timeout, timeout_at},
 };
 use tokio_stream::StreamExt;
 
@@ -60,9 +60,9 @@ impl Election {
     /// Takes the Lease when it is free and renews it, for ever. Losing it makes us a standby again.
     pub async fn campaign(&self) {
         let period = self.duration / 5;
-        let config = watcher::Config::default().fields(&format!("metadata.name={}", self.lease_name));
-        // The watch only saves a standby the wait for its next look, so its errors do not matter.
-        let mut changes = std::pin::pin!(watcher(self.leases.clone(), config).default_backoff());
+        // The watch saves a standby the wait for its next look. It is short, so that a dead one is soon replaced.
+        let config = watcher::Config::default().fields(&format!("metadata.name={}", self.lease_name)).timeout(10);
+        let mut changes = std::pin::pin!(watcher(self.leases.clone(), config));
         loop {
             let started = Instant::now();
             let failed = !self.attempt(started).await;
@@ -70,9 +70,11 @@ impl Election {
             let next = started + if failed { period / 4 } else { period };
             let next = self.fence.free_at().filter(|free| *free > started).map_or(next, |free| free.min(next));
             loop {
-                tokio::select! {
-                    () = sleep_until(next) => break,
-                    change = changes.next() => if !leading && matches!(change, Some(Ok(_))) { break },
+                match timeout_at(next, changes.next()).await {
+                    Ok(Some(Ok(_))) if leading => {}
+                    Ok(Some(Ok(_))) => break,
+                    // A failed watch waits for the next look, and no longer.
+                    _ => break sleep_until(next).await,
                 }
             }
         }

@@ -9,7 +9,14 @@ use http::{HeaderValue, Request, Response, header::ACCEPT};
 use http_body_util::{BodyExt, BodyStream, Empty, StreamBody, combinators::UnsyncBoxBody};
 use kube::{Client, client::Body};
 use parking_lot::Mutex;
-use std::{sync::Arc, task::Poll, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    task::Poll,
+    time::Duration,
+};
 use tokio::sync::watch;
 use tower::BoxError;
 
@@ -24,6 +31,8 @@ pub struct Tap {
     requested: watch::Sender<u64>,
     /// The last request that is answered; none before the first list is done.
     proved: watch::Sender<Option<u64>>,
+    /// The last request for which a backoff was left out.
+    hurried: AtomicU64,
     attempt: Mutex<Attempt>,
     /// The client of the last request for proof, which has no old connections that might be dead too.
     replacement: Mutex<Option<Client>>,
@@ -65,9 +74,13 @@ impl Tap {
         self.attempt.lock().failed = true;
     }
 
-    /// A backoff, cut short by a request for proof.
+    /// A backoff, cut short by a request for proof. The first failure after that has none: it is most likely a
+    /// version that has expired meanwhile, and a new leader waits.
     pub(super) async fn pause(&self, delay: Duration) {
         let request = self.attempt.lock().request;
+        let is_awaited = self.proved.borrow().is_some_and(|proved| proved < request);
+        let is_fresh = is_awaited && self.hurried.swap(request, Ordering::Relaxed) < request;
+        let delay = if is_fresh { Duration::ZERO } else { delay };
         _ = tokio::time::timeout(delay, self.newer_request(request)).await;
     }
 

@@ -34,6 +34,7 @@ async fn play(world: &mut World, mut schedule: Vec<Fault>) -> BTreeMap<String, V
         println!("seed {}, fault {} of {}: {fault:?}", world.seed, number + 1, schedule.len());
         world.changes.run_for(last_change);
         for (name, time) in fault.play(world).await {
+            println!("  {name}: {time:.2?}");
             times.entry(format!("{fault:?}: {name}")).or_default().push(time);
         }
         world.heal().await;
