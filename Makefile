@@ -2,7 +2,7 @@ LAYERS := lint unit api varnish e2e chaos
 # The operator's image in a cluster of your own: cache pods copy the agent from it.
 IMAGE ?= varnish-operator:$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
 
-.PHONY: demo test $(LAYERS:%=test-%) chaos fuzz bench bench-pods bench-parts dist crds install run
+.PHONY: demo test $(LAYERS:%=test-%) chaos soak-vmod fuzz bench bench-pods bench-parts dist crds install run
 .NOTPARALLEL:
 
 demo: ## Start a local cluster and show the operator at work
@@ -16,13 +16,17 @@ $(LAYERS:%=test-%): test-%:
 chaos: ## Half an hour of faults, and a soak beside them; CHAOS_SEED, CHAOS_FAULTS and SOAK_MINUTES change them
 	deploy/local/test long-chaos $(ONLY)
 
+soak-vmod: ## The vmod under load, changes and reloads for ten minutes, or SOAK_MINUTES
+	deploy/local/test soak-vmod
+
 fuzz: ## The property tests, from a new seed and for minutes
 	PROPTEST_RNG_SEED=$$$$ FUZZ_FACTOR=$(or $(FACTOR),500) cargo test --locked --workspace --lib any_
 
-bench: ## Load the operator on a real API server; OPTIONS=--help lists the options
+bench: ## Load the operator on a real API server, then bench-pods; with OPTIONS (see --help), only the first
 	deploy/local/test bench load $(OPTIONS)
+	$(if $(OPTIONS),,deploy/local/test bench pods)
 
-bench-pods: ## Time backend changes, pod starts and scrapes on the embedded cluster
+bench-pods: ## Time backend changes, policies, pod starts and scrapes on the embedded cluster
 	deploy/local/test bench pods $(OPTIONS)
 
 bench-parts: ## Time the operator's parts with criterion

@@ -5,9 +5,43 @@ use std::{env, fs, path::Path};
 const NAME: &str = "varnish_operator";
 const FUNCTIONS: &str = "Vmod_varnish_operator_Func";
 
+/// The result's type, the name in VCL and in entry.rs, and the type of the argument if there is one.
+struct Function(&'static str, &'static str, Option<&'static str>);
+
+const METHODS: &[Function] = &[
+    Function("BACKEND", "backend", None),
+    Function("VOID", "make_default", None),
+    Function("BOOL", "owns", Some("STRING")),
+    Function("BOOL", "admit", Some("STRING")),
+];
+const FREE: &[Function] = &[
+    Function("VOID", "fetch_answered", None),
+    Function("BOOL", "fetch_failed", None),
+    Function("VOID", "start_fetch", Some("BOOL")),
+    Function("BOOL", "fetch_is_for_peer", None),
+];
+
+impl Function {
+    fn c_member(&self, is_method: bool) -> String {
+        let object = if is_method { format!(", struct vmod_{NAME}_group *") } else { String::new() };
+        let argument = self.2.map(|kind| format!(", VCL_{kind}")).unwrap_or_default();
+        format!("VCL_{} (*{})(VRT_CTX{object}{argument}); ", self.0, self.1)
+    }
+
+    fn stanza(&self, kind: &str, syntax: &str) -> String {
+        let Self(result, name, argument_type) = self;
+        let argument = argument_type.map(|kind| format!(",{}", argument(kind, syntax))).unwrap_or_default();
+        format!(r#"["{kind}","{name}",[["{result}"],"{FUNCTIONS}.{name}",""{argument}]]"#)
+    }
+}
+
+fn argument(kind: &str, syntax: &str) -> String {
+    if syntax == "1.0" { format!(r#"["{kind}","value"]"#) } else { format!(r#"["{kind}","value","value"]"#) }
+}
+
 fn main() {
     println!("cargo:rerun-if-env-changed=VARNISH_SERIES");
-    println!("cargo:rustc-check-cfg=cfg(vrt15)");
+    println!("cargo:rustc-check-cfg=cfg(vrt15, tls)");
     // Rust's runtime may leave thread-local destructors behind, which must not outlive their code.
     println!("cargo:rustc-cdylib-link-arg=-Wl,-z,nodelete");
     let series = env::var("VARNISH_SERIES").unwrap_or_else(|_| "9.0".into());
@@ -24,25 +58,29 @@ fn main() {
     if major == 15 {
         println!("cargo:rustc-cfg=vrt15");
     }
+    if major >= 23 {
+        println!("cargo:rustc-cfg=tls");
+    }
 
     let file_id = format!("{NAME}-{}-{series}", env!("CARGO_PKG_VERSION"));
+    let members: String =
+        METHODS.iter().map(|it| it.c_member(true)).chain(FREE.iter().map(|it| it.c_member(false))).collect();
     let prototypes = format!(
         "struct vmod_{NAME}_group; struct {FUNCTIONS} {{ \
          vmod_event_f *event; \
          void (*init)(VRT_CTX, struct vmod_{NAME}_group **, const char *, struct vmod_priv *, VCL_STRING); \
-         void (*fini)(struct vmod_{NAME}_group **); \
-         VCL_BACKEND (*backend)(VRT_CTX, struct vmod_{NAME}_group *); \
-         void (*make_default)(VRT_CTX, struct vmod_{NAME}_group *); }}; \
+         void (*fini)(struct vmod_{NAME}_group **); {members} }}; \
          static struct {FUNCTIONS} {FUNCTIONS};"
     );
-    let path = if syntax == "1.0" { r#"["STRING","path"]"# } else { r#"["STRING","path","path"]"# };
+    let describe = |all: &[Function], kind| all.iter().map(|it| it.stanza(kind, syntax)).collect::<Vec<_>>().join(",");
+    let (path, methods, free) = (argument("STRING", syntax), describe(METHODS, "$METHOD"), describe(FREE, "$FUNC"));
     let stanzas = format!(
         r#"["$EVENT","{FUNCTIONS}.event"],
         ["$OBJ","group",{{"NULL_OK":false}},"struct vmod_{NAME}_group",
             ["$INIT",[["VOID"],"{FUNCTIONS}.init","",["PRIV_VCL"],{path}]],
             ["$FINI",[["VOID"],"{FUNCTIONS}.fini",""]],
-            ["$METHOD","backend",[["BACKEND"],"{FUNCTIONS}.backend",""]],
-            ["$METHOD","make_default",[["VOID"],"{FUNCTIONS}.make_default",""]]]"#
+            {methods}],
+        {free}"#
     );
     let json = if major == 15 {
         format!(r#"[["$VMOD","{syntax}"],{stanzas}]"#)
@@ -56,6 +94,14 @@ fn main() {
         .chain([("PROTOTYPES", prototypes.as_str()), ("JSON", &json), ("VERSION", env!("CARGO_PKG_VERSION"))])
         .map(|(name, value)| format!("const {name}: &CStr = c{value:?};\n"))
         .collect::<String>();
+    // In the order of the C struct.
+    let entries: Vec<_> =
+        ["vcl_event", "init", "fini"].into_iter().chain(METHODS.iter().chain(FREE).map(|it| it.1)).collect();
+    let table = format!(
+        "static TABLE: Constant<[Opaque; {}]> = Constant([{} as Opaque]);",
+        entries.len(),
+        entries.join(" as Opaque, ")
+    );
     let out = Path::new(&env::var("OUT_DIR").expect("cargo sets OUT_DIR")).join("description.rs");
-    fs::write(out, format!("const VRT_MAJOR: c_uint = {major};\n{constants}")).expect("OUT_DIR is writable");
+    fs::write(out, format!("const VRT_MAJOR: c_uint = {major};\n{constants}{table}")).expect("OUT_DIR is writable");
 }

@@ -6,17 +6,19 @@
 mod support;
 
 // The vmod is a library for varnishd, and cannot be linked from here.
-#[allow(dead_code, unused_imports)]
-#[path = "../../vmod/src/members.rs"]
-mod members;
-#[allow(dead_code, unused_imports)]
-#[path = "../../vmod/src/ring.rs"]
-mod ring;
-
-#[cfg(test)]
 #[allow(dead_code)]
-#[path = "../../src/seeded.rs"]
-mod seeded;
+#[path = "../../vmod/src/lineup.rs"]
+mod lineup;
+#[allow(dead_code)]
+#[path = "../../vmod/src/load.rs"]
+mod load;
+#[allow(dead_code)]
+#[path = "../../vmod/src/policy.rs"]
+mod policy;
+#[allow(dead_code)]
+#[path = "../../vmod/src/roster.rs"]
+mod roster;
+use varnish_operator::api::feed;
 
 mod operator;
 mod pod;

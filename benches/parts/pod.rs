@@ -1,6 +1,10 @@
 //! What runs in the cache pod: a template, and the vmod's choice of a backend.
 
-use crate::{members::Member, ring::Ring};
+use crate::{
+    feed::{Balancing, Feed, Target, Tuning},
+    load::Fetch,
+    roster::Roster,
+};
 use criterion::{BenchmarkId, Criterion};
 use std::{net::Ipv4Addr, time::Instant};
 use varnish_operator::vcl::{
@@ -29,11 +33,19 @@ pub fn templates(criterion: &mut Criterion) {
 /// Without Varnish's own check of the member's health.
 pub fn picks(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("vmod pick");
-    for count in [3, 10_000] {
-        let (ring, members) = (Ring::new(), pods(count).map(|(name, ip)| Member { name, address: (ip, 80).into() }));
-        ring.update(&members.collect(), Instant::now(), |member| Some(member.address)).unwrap();
-        group.bench_function(BenchmarkId::new("members", count), |bencher| {
-            bencher.iter(|| ring.pick(None, |address| Some(*address)).unwrap())
+    for (policy, count) in [Balancing::RoundRobin, Balancing::Hash, Balancing::LeastRequests]
+        .into_iter()
+        .flat_map(|it| [(it, 3), (it, 10_000)])
+    {
+        let member =
+            |(name, ip)| Target { name, address: (ip, 80).into(), weight: 1.0, draining: false, host: String::new() };
+        let tuning = Tuning { policy: Some(policy), ..Tuning::default() };
+        let (roster, feed) = (Roster::new(), Feed { tuning, peers: None, members: pods(count).map(member).collect() });
+        roster.update(&feed, Instant::now(), |member| Some(member.address)).unwrap();
+        group.bench_function(BenchmarkId::new(format!("{policy:?}"), count), |bencher| {
+            bencher.iter(|| {
+                *roster.lineup().pick(&mut Fetch::default(), || b"/index.html", Instant::now(), |_| true).unwrap()
+            })
         });
     }
 }

@@ -17,8 +17,7 @@ pub async fn run(kube: Kube, trials: usize) -> bool {
         events.push(event);
         responses.push(response);
     }
-    stage.kube.delete("Namespace", &stage.kube.namespace).await;
-    eventually!(stage.kube.list("Pod").await.len(), 0);
+    stage.remove().await;
 
     let one_write = row("a write that concerns nobody, to its watch event", quiet);
     row("the write that adds a backend, to its watch event", events);

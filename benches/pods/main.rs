@@ -1,4 +1,4 @@
-//! Times on real pods: from a backend's change in the API to its first response, a pod's start, and scrapes. Run
+//! Times on real pods: from a backend's change in the API to its first response, what groups cost, a pod's start, and scrapes. Run
 //! it with `make bench-pods`.
 
 #[allow(dead_code)]
@@ -6,6 +6,7 @@
 #[path = "../../tests/suite/support/mod.rs"]
 mod support;
 
+mod groups;
 mod live;
 mod stage;
 mod start;
@@ -20,6 +21,18 @@ struct Options {
     /// Trials on the live path
     #[arg(long, default_value_t = 60)]
     trials: usize,
+    /// Trials on the live path, for each of the sizes below
+    #[arg(long, default_value_t = 21)]
+    member_trials: usize,
+    /// Numbers of members on the live path
+    #[arg(long, default_value = "30,1000", value_delimiter = ',')]
+    member_sizes: Vec<usize>,
+    /// Rounds of 50 ms of requests to each policy
+    #[arg(long, default_value_t = 150)]
+    policy_rounds: usize,
+    /// Leaves out the rollout under load
+    #[arg(long)]
+    no_rollout: bool,
     /// Trials on the template path, for each size
     #[arg(long, default_value_t = 11)]
     template_trials: usize,
@@ -57,6 +70,13 @@ async fn main() -> ExitCode {
     let kube = Kube::shared().await;
     println!("{:<52}{:>9}{:>9}{:>9}", "milliseconds", "median", "p90", "max");
     let live = options.trials == 0 || live::run(kube.another_namespace().await, options.trials).await;
+    let members =
+        options.member_trials == 0 || groups::changes(&kube, &options.member_sizes, options.member_trials).await;
+    let policies =
+        options.policy_rounds == 0 || groups::policies(kube.another_namespace().await, options.policy_rounds).await;
+    if !options.no_rollout {
+        groups::rollout(kube.another_namespace().await).await;
+    }
     let peer = options.peer.map(|namespace| kube.in_namespace(&namespace));
     kube.create("Node", stage::NODE, serde_json::json!({})).await;
     let templates = options.template_trials == 0
@@ -65,5 +85,5 @@ async fn main() -> ExitCode {
         start::run(kube.clone(), &options.start_sizes, options.starts).await;
     }
     kube.delete("Node", stage::NODE).await;
-    if live && templates { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if live && members && policies && templates { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

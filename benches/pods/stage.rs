@@ -1,6 +1,6 @@
 //! A cluster with two running backends: `steady`, and `subject`, which a label takes in and out of the selector.
 
-use crate::support::{DEADLINE, http::Site, kube::Kube};
+use crate::support::{DEADLINE, http::Site, kube::Kube, pods::fast_backend};
 use futures::{StreamExt, stream::BoxStream};
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, ResourceExt};
@@ -14,7 +14,7 @@ const SUBJECT: &str = "subject";
 
 pub struct Stage {
     pub kube: Kube,
-    site: Site,
+    pub site: Site,
     events: BoxStream<'static, watcher::Result<Pod>>,
 }
 
@@ -24,12 +24,21 @@ pub fn milliseconds(start: Instant) -> f64 {
 
 impl Stage {
     pub async fn new(kube: Kube) -> Self {
-        tokio::join!(start_backend(&kube, "steady"), start_backend(&kube, SUBJECT));
+        let start = |name| kube.start_backend(name, json!({"spec": {"containers": [fast_backend()]}}));
+        tokio::join!(start("steady"), start(SUBJECT));
         let pods = Api::namespaced(kube.client.clone(), &kube.namespace);
         let events = watcher(pods, watcher::Config::default().fields(&format!("metadata.name={SUBJECT}")))
             .applied_objects()
             .boxed();
         Self { site: kube.pod_site("cache-varnish-0", 6081).await, kube, events }
+    }
+
+    /// Returns when its pods are gone, and so cost the next measurement nothing.
+    pub async fn remove(self) {
+        self.kube.delete("VarnishCluster", "cache").await;
+        self.kube.send("DELETE", "Pod", "", &json!({"gracePeriodSeconds": 0})).await.unwrap();
+        self.kube.delete("Namespace", &self.kube.namespace).await;
+        eventually!(self.kube.list("Pod").await.len(), 0);
     }
 
     /// Milliseconds until the write is answered and our own watch has shown the label.
@@ -62,32 +71,16 @@ impl Stage {
     }
 }
 
-/// A backend that answers at once and keeps its connections: varnishd, with its pod's name as every reply.
-async fn start_backend(kube: &Kube, name: &str) {
-    let vcl = format!(
-        "vcl 4.1; backend default none; sub vcl_recv {{ return (synth(200)); }} \
-         sub vcl_synth {{ set resp.body = \"{name}\"; return (deliver); }}"
-    );
-    let script =
-        format!("echo '{vcl}' >/tmp/main.vcl && exec varnishd -F -j none -n /tmp/work -a :8080 -f /tmp/main.vcl");
-    let container = json!({
-        "name": "web",
-        "image": "localhost/varnish:bookworm",
-        "command": ["sh", "-c", script],
-        "ports": [{"name": "http", "containerPort": 8080}],
-        "startupProbe": {"tcpSocket": {"port": 8080}, "periodSeconds": 1, "failureThreshold": 60},
-    });
-    kube.start_backend(name, json!({"spec": {"containers": [container]}})).await;
-}
-
 /// Pods that nothing runs, with the address of `steady`. One node has room for only a hundred real ones. Those on
 /// [`NODE`] turn unready after a minute; those on no node stay ready.
 pub async fn add_fillers(kube: &Kube, numbers: std::ops::Range<usize>, node: &str) {
     let steady = kube.get("Pod", "steady").await;
     let spec = json!({"nodeName": node, "schedulerName": "none", "containers": steady["spec"]["containers"], "volumes": steady["spec"]["volumes"], "tolerations": [{"operator": "Exists"}]});
     let status = json!({"podIP": steady["status"]["podIP"], "conditions": [{"type": "Ready", "status": "True"}]});
-    for name in numbers.map(|number| format!("filler-{number}")) {
+    let add = async |number| {
+        let name = format!("filler-{number}");
         kube.create("Pod", &name, json!({"metadata": {"labels": {"app": "web"}}, "spec": spec})).await;
         kube.patch("Pod", &format!("{name}/status"), json!({"status": status})).await;
-    }
+    };
+    futures::stream::iter(numbers).for_each_concurrent(8, add).await;
 }

@@ -23,7 +23,7 @@ pub async fn run(kube: Kube, sizes: &[usize], trials: usize) {
     row("a BusyBox pod with a probe, to Ready", repeat(trials, plain).await);
 
     kube.change_cluster(json!({"replicas": 1})).await;
-    Stage::new(kube.clone()).await;
+    let stage = Stage::new(kube.clone()).await;
     let mut size_so_far = 2;
     for size in sizes {
         add_fillers(&kube, size_so_far..*size, "").await;
@@ -40,8 +40,7 @@ pub async fn run(kube: Kube, sizes: &[usize], trials: usize) {
     let operator = kube.in_namespace("varnish-operator");
     let replica = text(&operator.list("Pod").await[0]["metadata"]["name"]).to_owned();
     row("a scrape of the operator", scrapes(&operator.pod_site(&replica, 8329).await).await);
-    kube.send("DELETE", "Pod", "", &json!({"gracePeriodSeconds": 0})).await.unwrap();
-    kube.delete("Namespace", &kube.namespace).await;
+    stage.remove().await;
 }
 
 async fn repeat(trials: usize, trial: impl AsyncFn() -> f64) -> Vec<f64> {

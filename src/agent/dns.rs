@@ -1,80 +1,127 @@
-//! Passes the published backends on, corrected by DNS where no operator has done so.
+//! Passes the published backends on: with the members of DNS names added, and corrected by DNS where no operator
+//! has done so.
 
-use super::CurrentBackends;
-use crate::{api::exchange::Backends, backends::fallback::Fallback};
+use super::{CurrentBackends, Layout, lookups::Lookups};
+use crate::{
+    api::exchange::{Backends, Group, Lookup, Policy},
+    backends::{fallback::Fallback, hosts},
+};
+use futures::{FutureExt, future::FusedFuture, future::join_all};
 use std::{
-    collections::{BTreeSet, HashMap},
-    net::IpAddr,
+    collections::{BTreeMap, HashMap, HashSet},
+    net::SocketAddr,
     sync::Arc,
     time::Duration,
 };
 use tokio::{
-    net::lookup_host,
+    net::TcpStream,
     sync::watch,
-    time::{Instant, sleep},
+    time::{Instant, timeout},
 };
 
-const PERIOD: Duration = Duration::from_secs(2);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(1);
+/// Connections tried at once.
+const MAX_DOUBTS: usize = 256;
 
-/// By group.
-type Answers = HashMap<String, BTreeSet<IpAddr>>;
+/// This stage's part of the report.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Resolved {
+    pub follows_dns: bool,
+    pub lookups: BTreeMap<String, Lookup>,
+}
 
-pub async fn overrule(
+pub async fn complete(
+    layout: &Layout,
+    pod_name: &str,
     mut published: watch::Receiver<CurrentBackends>,
     current: &watch::Sender<CurrentBackends>,
-    follows_dns: &watch::Sender<bool>,
+    resolved: &watch::Sender<Resolved>,
 ) {
-    // Beside the loop below, so that a slow resolver never holds a published change up.
-    let mut lookup = Box::pin(look_up(published.clone()));
-    let mut answers = Answers::new();
-    let mut fallbacks = HashMap::<String, Fallback>::new();
+    // Beside the loop below, so that a slow resolver never holds a change of pods up.
+    let mut lookups = Lookups::new(layout.run_dir.join("answers.json"));
+    let mut check = Box::pin(take_no_connection(Vec::new()).fuse());
+    let (mut fallbacks, mut dead) = (HashMap::<String, Fallback>::new(), HashSet::new());
     loop {
-        let is_news = tokio::select! {
-            _ = published.changed() => true,
-            fresh = &mut lookup => {
-                (answers, lookup) = (fresh, Box::pin(look_up(published.clone())));
-                false
-            }
-        };
-        let Some(mut backends) = published.borrow().clone() else { continue };
-        fallbacks.retain(|name, _| dns_names(&backends, name).next().is_some());
-        for (name, group) in backends.groups.iter().filter(|(name, _)| dns_names(&backends, name).next().is_some()) {
-            let answer = answers.get(name).cloned().unwrap_or_default();
-            fallbacks.entry(name.clone()).or_default().observe(group, &answer, Instant::now());
+        let mut has_looked = false;
+        tokio::select! {
+            Ok(()) = published.changed() => {}
+            () = lookups.next() => has_looked = true,
+            found = &mut check, if !check.is_terminated() => dead = found,
         }
-        let overruling = fallbacks.values().any(Fallback::is_overruling);
-        if overruling {
-            for (name, group) in &mut Arc::make_mut(&mut backends).groups {
-                fallbacks.get(name).inspect(|fallback| fallback.apply(group));
-            }
+        let Some(mut backends) = published.borrow_and_update().clone() else { continue };
+        let policies = || backends.groups.values().filter_map(|group| group.policy.as_ref());
+        lookups.follow(policies().flat_map(|policy| host_names(policy).chain(&policy.dns)).cloned().collect());
+        // A group must not be empty only because we have not looked yet.
+        if policies().flat_map(host_names).any(|name| lookups.answer(name).is_none()) {
+            continue;
         }
-        let switched = follows_dns.send_if_modified(|follows| std::mem::replace(follows, overruling) != overruling);
-        if switched {
-            tracing::warn!(
-                "following {}",
-                if overruling { "DNS: the published backends are out of date" } else { "the published backends again" }
-            );
+
+        let (now, mut doubts) = (Instant::now(), Vec::new());
+        fallbacks.retain(|name, _| backends.groups.get(name).is_some_and(|group| !twin_names(group).is_empty()));
+        for (name, group) in backends.groups.iter().filter(|(_, group)| !twin_names(group).is_empty()) {
+            // A Service with no ready pod has no name either, so a failure is an empty answer.
+            let answering = twin_names(group).iter().filter(|name| lookups.error(name).is_none());
+            let answer = answering.filter_map(|name| lookups.answer(name)).flatten().copied().collect();
+            let fallback = fallbacks.entry(name.clone()).or_default();
+            fallback.observe(group, &answer, &dead, now);
+            doubts.extend(has_looked.then(|| fallback.doubts(group, now)).into_iter().flatten());
         }
-        if is_news || switched || (overruling && current.borrow().as_ref() != Some(&backends)) {
+        if has_looked && check.is_terminated() && !(doubts.is_empty() && dead.is_empty()) {
+            check = Box::pin(take_no_connection(doubts).fuse());
+        }
+
+        let follows_dns = fallbacks.values().any(Fallback::is_overruling);
+        // One pod is enough, and a write per pod for each change is too much.
+        let reports = backends.peers.iter().find(|peer| peer.ready).is_none_or(|first| first.name == pod_name);
+        let mut found = Resolved { follows_dns, lookups: BTreeMap::new() };
+        if follows_dns || policies().any(|policy| !policy.hosts.is_empty()) {
+            found.lookups = amend(Arc::make_mut(&mut backends), &fallbacks, &lookups);
+            found.lookups.retain(|_, _| reports);
+        }
+        if resolved.borrow().follows_dns != follows_dns {
+            let source = if follows_dns {
+                "DNS: the published backends are out of date"
+            } else {
+                "the published backends again"
+            };
+            tracing::warn!("following {source}");
+        }
+        resolved.send_if_modified(|old| std::mem::replace(old, found.clone()) != found);
+        if current.borrow().as_ref().is_none_or(|old| !Arc::ptr_eq(old, &backends) && *old != backends) {
             current.send_replace(Some(backends));
         }
     }
 }
 
-fn dns_names<'a>(backends: &'a Backends, group: &str) -> impl Iterator<Item = &'a String> {
-    backends.groups.get(group).and_then(|group| group.policy.as_ref()).into_iter().flat_map(|policy| &policy.dns)
+fn host_names(policy: &Policy) -> impl Iterator<Item = &String> {
+    policy.hosts.iter().filter(|host| host.needs_lookup()).map(|host| &host.name)
 }
 
-async fn look_up(published: watch::Receiver<CurrentBackends>) -> Answers {
-    sleep(PERIOD).await;
-    let backends = published.borrow().clone().unwrap_or_default();
-    let mut answers = Answers::new();
-    for group in backends.groups.keys() {
-        for name in dns_names(&backends, group) {
-            // A Service with no ready pod has no name either, so a failure is an empty answer.
-            let addresses = lookup_host((name.as_str(), 0)).await.into_iter().flatten();
-            answers.entry(group.clone()).or_default().extend(addresses.map(|address| address.ip()));
+fn twin_names(group: &Group) -> &[String] {
+    group.policy.as_ref().map_or(&[], |policy| &policy.dns)
+}
+
+/// Returns what was found for the groups with DNS names.
+fn amend(
+    backends: &mut Backends,
+    fallbacks: &HashMap<String, Fallback>,
+    lookups: &Lookups,
+) -> BTreeMap<String, Lookup> {
+    let mut found = BTreeMap::new();
+    for (name, group) in &mut backends.groups {
+        fallbacks.get(name).inspect(|fallback| fallback.apply(name, group));
+        let Some(policy) = &group.policy else { continue };
+        group.members.extend(hosts::members(name, &policy.hosts, |host| lookups.answer(host).unwrap_or_default()));
+        if host_names(policy).next().is_some() {
+            let error = host_names(policy).find_map(|host| Some(format!("{host}: {}", lookups.error(host)?)));
+            found.insert(name.clone(), Lookup { members: group.members.len(), error });
         }
     }
-    answers
+    found
+}
+
+async fn take_no_connection(addresses: Vec<SocketAddr>) -> HashSet<SocketAddr> {
+    let is_dead = async |address| !matches!(timeout(CONNECT_TIMEOUT, TcpStream::connect(address)).await, Ok(Ok(_)));
+    let checks = addresses.into_iter().take(MAX_DOUBTS).map(async |address| is_dead(address).await.then_some(address));
+    join_all(checks).await.into_iter().flatten().collect()
 }

@@ -1,21 +1,23 @@
-//! Hands each group's ready members to the vmod: a file, and a byte on a socket to say that it is new.
+//! Hands each group to the vmod: a file, and a byte on a socket to say that it is new.
 
-use super::{CurrentBackends, Layout, replace_file};
-use crate::api::exchange::Group;
+use super::{CurrentBackends, Identity, Layout, replace_file};
+use crate::backends::feeds;
 use anyhow::Context;
+use ring::hmac;
 use std::{
     collections::HashMap,
-    fmt::Write as _,
     fs,
     io::{ErrorKind, Write as _},
-    net::SocketAddr,
     os::unix::net::UnixStream,
+    sync::Arc,
+    time::Duration,
 };
 use tokio::{net::UnixListener, sync::watch};
 
 /// Passes each list on to `fed` once the vmod can read it, so that no VCL is loaded before its members are there.
 pub async fn feed(
     layout: &Layout,
+    identity: &Identity,
     mut current: watch::Receiver<CurrentBackends>,
     fed: &watch::Sender<CurrentBackends>,
 ) -> anyhow::Result<()> {
@@ -26,6 +28,9 @@ pub async fn feed(
     let listener = UnixListener::bind(&socket).with_context(|| format!("cannot listen on {}", socket.display()))?;
     let mut followers: Vec<UnixStream> = Vec::new();
     let mut written = HashMap::new();
+    // No event tells of a new secret.
+    let mut rotation = tokio::time::interval(Duration::from_secs(5));
+    rotation.set_missed_tick_behavior(tokio::time::MissedTickBehavior::Delay);
     current.mark_changed();
     loop {
         tokio::select! {
@@ -37,31 +42,27 @@ pub async fn feed(
             changed = current.changed() => {
                 changed?;
                 let Some(backends) = current.borrow_and_update().clone() else { continue };
-                for (name, group) in backends.groups.iter().filter(|(name, _)| is_file_name(name)) {
-                    let text = file_text(group);
-                    if written.get(name) != Some(&text) {
-                        replace_file(&dir.join(name), text.as_bytes()).with_context(|| format!("cannot write the members of {name}"))?;
+                let token = if backends.sharding { peer_token(layout)? } else { String::new() };
+                for (name, feed) in feeds::of(&backends, &identity.node, &identity.pod_name, token) {
+                    let text = serde_json::to_vec(&feed)?;
+                    if written.get(&name) != Some(&text) {
+                        replace_file(&dir.join(&name), &text).with_context(|| format!("cannot write {name}"))?;
                         wake(&mut followers);
-                        tracing::debug!(group = name, members = text.lines().count(), "members changed");
-                        written.insert(name.clone(), text);
+                        tracing::debug!(file = name, members = feed.members.len(), "members changed");
+                        written.insert(name, text);
                     }
                 }
-                fed.send_replace(Some(backends));
+                fed.send_if_modified(|old| !old.replace(backends.clone()).is_some_and(|old| Arc::ptr_eq(&old, &backends)));
             }
+            _ = rotation.tick(), if fed.borrow().as_ref().is_some_and(|backends| backends.sharding) => current.mark_changed(),
         }
     }
 }
 
-fn is_file_name(group: &str) -> bool {
-    group.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte))
-        && !["", "notify", "retired"].contains(&group)
-}
-
-fn file_text(group: &Group) -> String {
-    group.members.iter().filter(|member| member.ready).fold(String::new(), |mut text, member| {
-        _ = writeln!(text, "{} {}", member.name, SocketAddr::new(member.ip, member.port));
-        text
-    })
+/// Every pod of the cluster has the admin port's secret, and no client has.
+fn peer_token(layout: &Layout) -> anyhow::Result<String> {
+    let secret = fs::read(&layout.secret_file).context("cannot read the admin port's secret")?;
+    Ok(hex::encode(hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, &secret), b"peer")))
 }
 
 /// A full socket already holds a wake-up.

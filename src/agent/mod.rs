@@ -8,10 +8,11 @@
 //!                                      └── State ──► report, endpoints
 //! ```
 
-mod dns;
+pub mod dns;
 pub mod endpoints;
 pub mod install;
 pub mod loader;
+mod lookups;
 pub mod members;
 mod report;
 mod subscribe;
@@ -72,17 +73,17 @@ impl Layout {
 /// Returns only on a fault that a restart may mend.
 pub async fn run(client: Client, identity: Identity, layout: Layout) -> anyhow::Result<()> {
     let (wanted, published, current) = (watch::Sender::default(), watch::Sender::default(), watch::Sender::default());
-    let (fed, state, follows_dns) = (watch::Sender::default(), watch::Sender::default(), watch::Sender::default());
+    let (fed, state, resolved) = (watch::Sender::default(), watch::Sender::default(), watch::Sender::default());
     let loader =
         loader::Loader::new(layout.clone(), identity.node.clone(), wanted.subscribe(), fed.subscribe(), state.clone());
     tokio::select! {
         result = endpoints::serve(&layout, state.subscribe()) => result,
-        result = members::feed(&layout, current.subscribe(), &fed) => result,
+        result = members::feed(&layout, &identity, current.subscribe(), &fed) => result,
         () = subscribe::revisions(&client, &identity, &wanted) => Ok(()),
         () = subscribe::backends(&client, &identity.cluster, &published) => Ok(()),
-        () = dns::overrule(published.subscribe(), &current, &follows_dns) => Ok(()),
+        () = dns::complete(&layout, &identity.pod_name, published.subscribe(), &current, &resolved) => Ok(()),
         () = loader.run() => Ok(()),
-        () = report::keep_current(&client, &identity, state.subscribe(), follows_dns.subscribe()) => Ok(()),
+        () = report::keep_current(&client, &identity, state.subscribe(), resolved.subscribe()) => Ok(()),
     }
 }
 

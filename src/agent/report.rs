@@ -1,6 +1,6 @@
 //! Keeps this pod's entry in the cluster's reports true.
 
-use super::{Identity, State, subscribe};
+use super::{Identity, State, dns::Resolved, subscribe};
 use crate::api::{
     exchange::{self, Report},
     names,
@@ -21,7 +21,7 @@ pub async fn keep_current(
     client: &Client,
     identity: &Identity,
     mut state: watch::Receiver<State>,
-    mut follows_dns: watch::Receiver<bool>,
+    mut resolved: watch::Receiver<Resolved>,
 ) {
     let key = identity.cluster.sibling(&names::reports(identity.cluster.name()));
     // The outer None: not read yet. Watching heals an entry that was pruned too early, or an object made anew.
@@ -33,14 +33,14 @@ pub async fn keep_current(
     let (mut last_sent, mut repeats, mut sent_at) = (None, 0, Instant::now());
     loop {
         let report = state.borrow_and_update().report.clone();
-        let text =
-            report.map(|report| exchange::encode(&Report { follows_dns: *follows_dns.borrow_and_update(), ..report }));
+        let Resolved { follows_dns, lookups } = resolved.borrow_and_update().clone();
+        let text = report.map(|report| exchange::encode(&Report { follows_dns, lookups, ..report }));
         let differs = text.is_some() && stored.borrow_and_update().as_ref().is_some_and(|stored| *stored != text);
         // The same again means that the write failed or was undone, which must not become a tight loop.
         let due = if text == last_sent { sent_at + subscribe::BACKOFF.delay(repeats + 1) } else { sent_at };
         tokio::select! {
             _ = state.changed() => {}
-            _ = follows_dns.changed() => {}
+            _ = resolved.changed() => {}
             _ = stored.changed() => {}
             () = sleep_until(due), if differs => {
                 let patch = Patch::Merge(json!({"data": {&identity.pod_uid: text}}));

@@ -32,6 +32,12 @@ pub fn definition() -> Value {
         "optionalOldSelf": true,
         "message": "the name becomes part of Service and pod names: use at most 44 lowercase letters, digits and dashes, and start with a letter"
     }]);
+    // A better message than the schema's. In the list of groups it would be over Kubernetes' budget for rules.
+    let backend = &mut version["schema"]["openAPIV3Schema"]["properties"]["spec"]["properties"]["backend"];
+    backend["properties"]["port"]["x-kubernetes-validations"] = json!([{
+        "rule": "type(self) == int ? self >= 1 && self <= 65535 : self.matches('[a-z]')",
+        "message": "give a number from 1 to 65535, without quotes, or the name of a port"
+    }]);
     crd
 }
 

@@ -4,11 +4,14 @@
 pub mod crd;
 mod embedded;
 pub mod exchange;
+pub mod feed;
+pub mod group;
 mod key;
 mod kind;
 pub mod names;
 mod pod;
 mod selector;
+pub mod service;
 pub mod spec;
 pub mod status;
 
@@ -42,20 +45,14 @@ impl Cluster {
     }
 
     /// The key of one of its objects in its own namespace.
-    pub fn child(&self, name: fn(&str) -> String) -> Key {
+    pub fn child(&self, name: impl Fn(&str) -> String) -> Key {
         self.key.sibling(&name(self.name()))
     }
 
-    /// Sorted, and each once. As in the Go operator, an empty name stands for all.
-    pub fn backend_namespaces(&self) -> Vec<&str> {
-        let mut namespaces: Vec<_> = self.spec.backend.namespaces.iter().map(String::as_str).collect();
-        namespaces.sort_unstable();
-        namespaces.dedup();
-        match namespaces[..] {
-            [] => vec![self.namespace()],
-            ["", ..] => vec![""],
-            _ => namespaces,
-        }
+    /// With their names, `default` first.
+    pub fn groups(&self) -> impl Iterator<Item = (&str, &group::Backend)> {
+        let named = self.spec.backends.iter().map(|group| (&*group.name, &group.backend));
+        [(exchange::DEFAULT_GROUP, &self.spec.backend)].into_iter().chain(named)
     }
 
     /// `shop/cache`, with `spec` laid over the smallest valid one.

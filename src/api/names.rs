@@ -6,6 +6,8 @@ pub const UID: &str = "varnish-uid";
 
 /// On a cluster: any new value asks for new pods.
 pub const RESTART: &str = "caching.ibm.com/restart";
+/// On a backend pod: its share of the requests, from 1 to 65535.
+pub const WEIGHT: &str = "caching.ibm.com/weight";
 /// On an owned object in another namespace, where an owner reference cannot point home.
 pub const OWNER_NAMESPACE: &str = "caching.ibm.com/owner-namespace";
 /// On an owned object: hashes of the manifest that we last wrote.
@@ -94,7 +96,8 @@ pub fn backends_part(cluster: &str, part: usize) -> String {
     if part == 0 { backends(cluster) } else { format!("{}-{part}", backends(cluster)) }
 }
 
-/// The same in each backend namespace. The hash keeps clusters of one name in several namespaces apart.
-pub fn backends_service(cluster: &super::Key) -> String {
-    format!("{}-backends-{}", cluster.name(), &super::digest([cluster.namespace()])[..6])
+/// The same in each backend namespace. The hash keeps groups, and clusters of one name, apart.
+pub fn backends_service(cluster: &super::Key, group: &str) -> String {
+    let named = Some(group).filter(|group| *group != super::exchange::DEFAULT_GROUP);
+    format!("{}-backends-{}", cluster.name(), &super::digest([cluster.namespace()].into_iter().chain(named))[..6])
 }

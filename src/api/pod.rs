@@ -12,6 +12,8 @@ pub struct Pod {
     pub named_ports: Box<[(Box<str>, u16)]>,
     /// Unix time.
     pub created: i64,
+    /// From the annotation [`names::WEIGHT`].
+    pub weight: u16,
     pub ready: bool,
     /// Terminating or finished.
     pub leaving: bool,
@@ -50,6 +52,10 @@ impl PodLabels {
         self.iter().find(|(known, _)| *known == key).map(|(_, value)| value)
     }
 
+    pub fn to_map(&self) -> Labels {
+        self.iter().map(|(key, value)| (key.to_owned(), value.to_owned())).collect()
+    }
+
     pub fn matches(&self, selector: &Labels) -> bool {
         selector.iter().all(|(key, value)| self.get(key) == Some(value))
     }
@@ -79,6 +85,7 @@ impl Pod {
             node: "a".into(),
             named_ports: Box::new([("http".into(), 8080)]),
             created: 0,
+            weight: 1,
             ready: true,
             leaving: false,
             cache: None,

@@ -1,7 +1,12 @@
 //! `VarnishCluster.spec`. Defaults and validation are part of the schema, so no webhook has to be up.
 //! Doc comments here are what `kubectl explain` shows.
 
-use super::{Labels, embedded::Embedded, status::Status};
+use super::{
+    Labels,
+    embedded::Embedded,
+    group::{Backend, NamedBackend},
+    status::Status,
+};
 use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, policy::v1 as policy};
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
@@ -30,8 +35,15 @@ pub struct Spec {
     pub varnish: Varnish,
     /// Your own VCL. Without it, the built-in VCL runs.
     pub vcl: Option<Vcl>,
-    /// The pods that Varnish fetches from.
+    /// What Varnish fetches from: the group of backends named default.
     pub backend: Backend,
+    /// More groups of backends, for your VCL to choose among.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub backends: Vec<NamedBackend>,
+    /// Makes the pods one cache.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sharding: Sharding,
     /// The Service that clients call.
     pub service: Service,
     /// A PodDisruptionBudget for the cache pods. Its selector is set for you.
@@ -242,72 +254,11 @@ pub struct Vcl {
     pub entrypoint_file_name: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Backend {
-    /// Labels that a backend pod must have.
-    pub selector: Labels,
-    /// A port number, or the name of a container port.
-    #[schemars(schema_with = "port_schema")]
-    pub port: Port,
-    /// Namespaces of the backend pods; the cluster's own if absent.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub namespaces: Vec<String>,
-    /// Leaves pods that are not ready out of .Backends in templates. They never get traffic without a template.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub only_ready: bool,
-    /// Sets .Weight in templates, to prefer backends in the cache pod's own zone.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub zone_balancing: ZoneBalancing,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "expected a port number or name")]
-pub enum Port {
-    Number(u16),
-    Name(String),
-}
-
-fn port_schema(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({
-        "x-kubernetes-int-or-string": true,
-        "x-kubernetes-validations": [{
-            "rule": "type(self) == int ? self >= 1 && self <= 65535 : self.matches('^[a-z0-9-]{1,15}$') && self.matches('[a-z]')",
-            "message": "give a number from 1 to 65535, without quotes, or the name of a container port"
-        }]
-    })
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct ZoneBalancing {
-    /// With ratio = local backends / mean backends per other zone, auto gives local ones 10 x ratio and others 1.
-    pub r#type: ZoneBalancingType,
-    /// For type thresholds: the entry with the lowest threshold at or above ratio x 100 applies, or else the highest.
-    #[serde(skip_serializing_if = "is_default")]
-    pub thresholds: Vec<Threshold>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum ZoneBalancingType {
-    Auto,
-    Thresholds,
-    #[default]
-    Disabled,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-pub struct Threshold {
-    /// A ratio, in percent.
-    #[schemars(range(min = 1, max = 100))]
-    pub threshold: i64,
-    /// Weight of backends in the cache pod's zone.
-    #[schemars(range(min = 1))]
-    pub local: i64,
-    /// Weight of the others.
-    #[schemars(range(min = 1))]
-    pub remote: i64,
+pub struct Sharding {
+    /// On a miss, a pod asks the one that owns the object, so each object is fetched once. It needs live backends.
+    #[serde(default)]
+    pub enabled: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -71,6 +71,9 @@ pub struct GroupStatus {
     pub name: String,
     pub ready: i32,
     pub total: i32,
+    /// Why no member is ready.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

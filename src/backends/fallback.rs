@@ -1,24 +1,24 @@
 //! Lets a pod follow its backends through DNS while no operator publishes them.
 //!
 //! DNS is cached, so even beside a healthy operator it lags by up to its TTL. It may therefore overrule the
-//! published list only on an address about which it has the later news.
+//! published list only on an address about which it has the later news, or one that takes no connection.
 
-use crate::api::exchange::{Group, Member};
+use crate::api::exchange::{Group, Member, usual_port};
 use std::{
     collections::{BTreeSet, HashMap, HashSet},
-    net::IpAddr,
+    net::{IpAddr, SocketAddr},
     time::Duration,
 };
 use tokio::time::Instant;
 
-/// Longer than a failover of the operator.
-const PATIENCE: Duration = Duration::from_secs(8);
+/// Far longer than a running operator takes: the next lookup must still disagree.
+const PATIENCE: Duration = Duration::from_millis(1500);
 /// Longer than cluster DNS keeps an answer, which is 30 s by default.
 const MAX_DNS_LAG: Duration = Duration::from_secs(40);
 
 #[derive(Default)]
 pub struct Fallback {
-    started: Option<Instant>,
+    has_answer: bool,
     addresses: HashMap<IpAddr, Address>,
     /// Addresses on which DNS has its way: ready (true) or gone.
     overruled: HashMap<IpAddr, bool>,
@@ -32,11 +32,12 @@ struct Address {
 }
 
 impl Fallback {
-    /// `answer` is the latest DNS answer that could be had.
-    pub fn observe(&mut self, group: &Group, answer: &BTreeSet<IpAddr>, now: Instant) {
+    /// `answer` is the latest DNS answer that could be had, and `dead` those of [`Self::doubts`] that take no connection.
+    pub fn observe(&mut self, group: &Group, answer: &BTreeSet<IpAddr>, dead: &HashSet<SocketAddr>, now: Instant) {
         let ready: HashSet<_> = group.members.iter().filter(|member| member.ready).map(|member| member.ip).collect();
-        // At the start we do not know what the operator has just removed.
-        let informed = *self.started.get_or_insert(now) + MAX_DNS_LAG;
+        // The first answer may hold what the operator has just removed.
+        let informed = if self.has_answer { now } else { now + MAX_DNS_LAG };
+        self.has_answer |= !answer.is_empty();
         for ip in ready.iter().chain(answer) {
             let agreed = ready.contains(ip) && answer.contains(ip);
             let due = if agreed { now } else { informed };
@@ -55,32 +56,43 @@ impl Fallback {
         }
         self.addresses.retain(|_, address| address.published || address.resolved || address.due > now);
         let may_overrule = |ip: &IpAddr| !answer.is_empty() || self.overruled.contains_key(ip);
-        let disputed =
-            self.addresses.iter().filter(|(_, address)| address.published != address.resolved && address.due <= now);
+        let dead: HashSet<_> = dead.iter().map(SocketAddr::ip).collect();
+        // Then even an old answer is the better one.
+        let is_stranded = !ready.is_empty() && ready.is_subset(&dead);
+        let disputed = self.addresses.iter().filter(|(ip, address)| {
+            address.published != address.resolved && (address.due <= now || is_stranded || dead.contains(ip))
+        });
         self.overruled =
             disputed.filter(|(ip, _)| may_overrule(ip)).map(|(ip, address)| (*ip, address.resolved)).collect();
+    }
+
+    /// The members that DNS lacks, where that may be its lag.
+    pub fn doubts<'a>(&'a self, group: &'a Group, now: Instant) -> impl Iterator<Item = SocketAddr> {
+        let is_doubted = move |address: &Address| address.published && !address.resolved && address.due > now;
+        let doubted = group.members.iter().filter(move |member| self.addresses.get(&member.ip).is_some_and(is_doubted));
+        doubted.filter(|_| self.has_answer).map(Member::address)
     }
 
     pub fn is_overruling(&self) -> bool {
         !self.overruled.is_empty()
     }
 
-    pub fn apply(&self, group: &mut Group) {
+    pub fn apply(&self, name: &str, group: &mut Group) {
         if !self.is_overruling() {
             return;
         }
-        let port = group.policy.as_ref().and_then(|policy| policy.port).or_else(|| group.usual_port());
+        let port = group.policy.as_ref().and_then(|policy| policy.port).or_else(|| usual_port(&group.members));
         let mut unlisted = self.overruled.clone();
         group.members.retain_mut(|member| {
             unlisted.remove(&member.ip);
             let verdict = self.overruled.get(&member.ip).copied();
             member.ready = verdict.unwrap_or(member.ready);
+            member.draining &= !member.ready;
             verdict != Some(false)
         });
-        for (ip, port) in unlisted.into_iter().filter_map(|(ip, ready)| Some((ip, port.filter(|_| ready)?))) {
-            let name = format!("dns__{}", ip.to_string().replace(['.', ':'], "-"));
-            group.members.push(Member { name, ip, port, ready: true, node: String::new() });
-        }
+        let unlisted: BTreeSet<_> =
+            unlisted.into_iter().filter_map(|(ip, ready)| Some((ip, port.filter(|_| ready)?))).collect();
+        group.members.extend(unlisted.into_iter().map(|address| Member::at(name, address.into())));
     }
 }
 
@@ -90,22 +102,35 @@ mod tests {
 
     /// Each step is a time in seconds, the published members and the DNS answer, as last digits of addresses.
     fn members_after(steps: &[(u64, &str, &str)]) -> String {
-        let ip = |digit: char| format!("10.0.0.{digit}").parse().unwrap();
+        members_with_dead("", steps)
+    }
+
+    fn members_with_dead(dead: &str, steps: &[(u64, &str, &str)]) -> String {
+        let ip = |digit: char| format!("10.0.0.{digit}").parse::<IpAddr>().unwrap();
         let (start, mut fallback, mut group) = (Instant::now(), Fallback::default(), Group::default());
         for (seconds, published, answer) in steps {
-            let member =
-                |digit: char| Member { name: digit.into(), ip: ip(digit), port: 80, ready: true, node: "a".into() };
+            let member = |digit: char| Member::new(digit.into(), (ip(digit), 80).into());
             group.members = published.chars().map(member).collect();
-            fallback.observe(&group, &answer.chars().map(ip).collect(), start + Duration::from_secs(*seconds));
+            let now = start + Duration::from_secs(*seconds);
+            let dead =
+                fallback.doubts(&group, now).filter(|doubt| dead.chars().any(|it| ip(it) == doubt.ip())).collect();
+            fallback.observe(&group, &answer.chars().map(ip).collect(), &dead, now);
         }
-        fallback.apply(&mut group);
+        fallback.apply("default", &mut group);
         group.members.iter().map(|member| &*member.name).collect::<Vec<_>>().join(" ")
     }
 
     #[test]
     fn dns_takes_over_once_it_has_disagreed_for_a_while() {
-        assert_eq!(members_after(&[(0, "12", "12"), (60, "12", "23"), (65, "12", "23")]), "1 2");
-        assert_eq!(members_after(&[(0, "12", "12"), (60, "12", "23"), (68, "12", "23")]), "2 dns__10-0-0-3");
+        assert_eq!(members_after(&[(0, "12", "12"), (60, "12", "23"), (61, "12", "23")]), "1 2");
+        assert_eq!(members_after(&[(0, "12", "12"), (60, "12", "23"), (62, "12", "23")]), "2 at__10-0-0-3_80");
+        assert_eq!(members_after(&[(0, "1", "1"), (2, "1", "2"), (4, "1", "2")]), "at__10-0-0-2_80");
+    }
+
+    #[test]
+    fn dns_need_not_wait_out_its_lag_against_members_that_take_no_connection() {
+        let stale = [(0, "12", "3"), (1, "12", "3")];
+        assert_eq!(["", "1", "12"].map(|dead| members_with_dead(dead, &stale)), ["1 2", "2", "at__10-0-0-3_80"]);
     }
 
     #[test]
@@ -128,6 +153,6 @@ mod tests {
         assert_eq!(members_after(&[(0, "1", "1"), (10, "1", ""), (500, "1", "")]), "1");
         assert_eq!(members_after(&[(0, "1", "1"), (10, "", ""), (500, "", "")]), "");
         let overruled = [(0, "1", "1"), (60, "1", "2"), (70, "1", "2"), (72, "1", ""), (74, "1", "2")];
-        assert_eq!([members_after(&overruled[..4]), members_after(&overruled)], ["dns__10-0-0-2"; 2]);
+        assert_eq!([members_after(&overruled[..4]), members_after(&overruled)], ["at__10-0-0-2_80"; 2]);
     }
 }

@@ -19,7 +19,7 @@ pub fn split(whole: Backends, current: usize) -> Vec<Backends> {
     // Node labels are bulky and change rarely, so they have the last quarter of the parts to themselves.
     let node_parts = count.div_ceil(4);
     let member_parts = count - node_parts;
-    pieces[0].peers = whole.peers;
+    (pieces[0].peers, pieces[0].sharding) = (whole.peers, whole.sharding);
     for (name, group) in whole.groups {
         for member in group.members {
             let part = &mut pieces[1 + bucket(&member.name, member_parts)];
@@ -59,11 +59,8 @@ mod tests {
 
     fn list(members: usize, nodes: usize) -> Backends {
         let member = |n| Member {
-            name: format!("storefront-7d9c5b8f64-{n:05}"),
-            ip: "fd00:1234:5678:9abc::1".parse().unwrap(),
-            port: 8080,
-            ready: true,
             node: format!("node-{}", n % nodes),
+            ..Member::new(format!("storefront-7d9c5b8f64-{n:05}"), "[fd00:1234:5678:9abc::1]:8080".parse().unwrap())
         };
         let labels = || (0..20).map(|n| (format!("example.com/label-{n}"), "a-value-of-some-length".into())).collect();
         Backends {
@@ -73,6 +70,7 @@ mod tests {
             )]
             .into(),
             nodes: (0..nodes).map(|n| (format!("node-{n}"), labels())).collect(),
+            sharding: true,
             ..Backends::default()
         }
     }

@@ -1,6 +1,6 @@
 //! Which pods are members, on which port, and under which name.
 
-use crate::api::{Key, Pod, digest, exchange::Member, spec::Port};
+use crate::api::{Key, Pod, digest, exchange::Member, group::Port};
 use std::collections::HashSet;
 
 /// Leaves room in Varnish's limit of 127 for what a template adds.
@@ -44,8 +44,8 @@ pub struct Selection {
     pub ignored: Vec<Key>,
 }
 
-pub fn select<'a>(pods: impl IntoIterator<Item = &'a Pod>, port: &Port) -> Selection {
-    let mut pods: Vec<_> = pods.into_iter().filter(|pod| !pod.leaving).collect();
+pub fn select<'a>(group: &str, pods: impl IntoIterator<Item = &'a Pod>, port: &Port) -> Selection {
+    let mut pods: Vec<_> = pods.into_iter().filter(|pod| pod.ready || !pod.leaving).collect();
     // The older of two twins keeps its name.
     pods.sort_unstable_by_key(|pod| (pod.created, &pod.key));
     let mut selection = Selection::default();
@@ -60,15 +60,21 @@ pub fn select<'a>(pods: impl IntoIterator<Item = &'a Pod>, port: &Port) -> Selec
             selection.ignored.push(pod.key.clone());
             continue;
         };
-        let name = vcl_name(&pod.key, !taken.insert(pod.key.name()));
-        selection.members.push(Member { name, ip, port, ready: pod.ready, node: pod.node.to_string() });
+        let name = vcl_name(group, &pod.key, !taken.insert(pod.key.name()));
+        selection.members.push(Member {
+            ready: pod.ready && !pod.leaving,
+            draining: pod.leaving,
+            node: pod.node.to_string(),
+            weight: Some(pod.weight).filter(|weight| *weight != 1),
+            ..Member::new(name, (ip, port).into())
+        });
     }
     selection.members.sort_unstable_by(|a, b| a.name.cmp(&b.name));
     selection
 }
 
 /// No pod's name has an underscore or two dots in a row, so no two pods end up with the same name.
-fn vcl_name(pod: &Key, is_twin: bool) -> String {
+pub(super) fn vcl_name(group: &str, pod: &Key, is_twin: bool) -> String {
     let mut name = pod.name().replace('.', "_");
     if name.starts_with(|c: char| c.is_ascii_digit()) || name.starts_with("vcl_") || RESERVED.contains(&&*name) {
         name.insert_str(0, "pod__");
@@ -76,6 +82,7 @@ fn vcl_name(pod: &Key, is_twin: bool) -> String {
     if is_twin {
         name = format!("{name}___{}", pod.namespace());
     }
+    name = Member::name_in(group, name);
     if name.len() > MAX_NAME {
         let hash = digest([&name]);
         name = format!("{}__{hash}", &name[..MAX_NAME - hash.len() - 2]);
@@ -88,7 +95,11 @@ mod tests {
     use super::*;
 
     fn names(pods: &[Pod], port: Port) -> Vec<String> {
-        select(pods, &port).members.into_iter().map(|member| format!("{}:{}", member.name, member.port)).collect()
+        select("default", pods, &port)
+            .members
+            .into_iter()
+            .map(|member| format!("{}:{}", member.name, member.port))
+            .collect()
     }
 
     #[test]
@@ -100,13 +111,20 @@ mod tests {
         ];
         assert_eq!(names(&pods, Port::Number(81)), ["one:81", "two:81", "zero:81"]);
         assert_eq!(names(&pods, Port::Name("http".into())), ["one:8080", "two:9090"]);
-        assert_eq!(select(&pods, &Port::Name("http".into())).ignored, [Key::new("a", "zero")]);
+        assert_eq!(select("default", &pods, &Port::Name("http".into())).ignored, [Key::new("a", "zero")]);
     }
 
     #[test]
-    fn pods_that_are_leaving_or_have_no_address_are_dropped() {
-        let pods = [Pod { leaving: true, ..Pod::example("a", "old", "10.0.0.1") }, Pod::example("a", "new", "")];
-        assert!(names(&pods, Port::Number(80)).is_empty());
+    fn a_leaving_pod_drains_while_it_serves_and_one_with_no_address_is_dropped() {
+        let leaving = |name, ready| Pod { leaving: true, ready, ..Pod::example("a", name, "10.0.0.1") };
+        let pods = [leaving("old", true), leaving("dead", false), Pod::example("a", "new", "")];
+        let old = Member {
+            ready: false,
+            draining: true,
+            node: "a".into(),
+            ..Member::new("api__old".into(), ([10, 0, 0, 1], 80).into())
+        };
+        assert_eq!(select("api", &pods, &Port::Number(80)).members, [old]);
     }
 
     #[test]
@@ -121,7 +139,7 @@ mod tests {
             Pod::example("a", &long, "10.0.0.6"),
             Pod::example("a", &format!("{long}b"), "10.0.0.7"),
         ];
-        let members = select(&pods, &Port::Number(80)).members;
+        let members = select("default", &pods, &Port::Number(80)).members;
         let names: Vec<_> = members.iter().map(|member| &*member.name).collect();
         assert_eq!(names[2..], ["pod__0web", "pod__backend", "web-0", "web-0___a", "web_0"]);
         assert_eq!(members[4].ip.to_string(), "10.0.0.2");

@@ -1,8 +1,9 @@
-//! Zone weights, as one cache pod sees them.
+//! Weights, as one cache pod sees them.
 
 use crate::api::{
     Labels,
-    spec::{ZoneBalancing, ZoneBalancingType},
+    exchange::{Backends, Group, Member},
+    group::{ZoneBalancing, ZoneBalancingType},
 };
 use std::collections::HashSet;
 
@@ -10,8 +11,27 @@ fn zone(node: Option<&Labels>) -> Option<&String> {
     ["topology.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/zone"].iter().find_map(|label| node?.get(*label))
 }
 
+/// For each of these members of `group`: its own weight times its zone's.
+pub fn weights(backends: &Backends, group: &Group, members: &[&Member], own_node: &str) -> Vec<f64> {
+    let own = members.iter().map(|member| f64::from(member.weight.unwrap_or(1)));
+    match group
+        .policy
+        .as_ref()
+        .map(|policy| &policy.zone_balancing)
+        .filter(|it| it.r#type != ZoneBalancingType::Disabled)
+    {
+        None => own.collect(),
+        Some(balancing) => {
+            let nodes: Vec<_> = members.iter().map(|member| backends.nodes.get(&member.node)).collect();
+            own.zip(zone_weights(balancing, backends.nodes.get(own_node), &nodes))
+                .map(|(own, zone)| own * zone)
+                .collect()
+        }
+    }
+}
+
 /// A weight for each backend, given the labels of its node and of our own.
-pub fn weights(balancing: &ZoneBalancing, own_node: Option<&Labels>, nodes: &[Option<&Labels>]) -> Vec<f64> {
+fn zone_weights(balancing: &ZoneBalancing, own_node: Option<&Labels>, nodes: &[Option<&Labels>]) -> Vec<f64> {
     let own = zone(own_node);
     let zones: Vec<_> = nodes.iter().map(|node| zone(*node)).collect();
     let is_local = |zone: &Option<&String>| own.is_some() && *zone == own;
@@ -47,7 +67,7 @@ mod tests {
         let node = |label: &str, zone: char| Labels::from_iter((zone != '-').then(|| (label.into(), zone.into())));
         let nodes: Vec<_> = zones.chars().map(|zone| node("topology.kubernetes.io/zone", zone)).collect();
         let own = node("failure-domain.beta.kubernetes.io/zone", 'a');
-        weights(
+        zone_weights(
             &serde_json::from_value(balancing.clone()).unwrap(),
             Some(&own),
             &nodes.iter().map(Some).collect::<Vec<_>>(),

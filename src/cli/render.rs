@@ -21,7 +21,7 @@ impl Render {
             Some(path) => {
                 serde_json::from_slice(without_bom(&read(path)?)).with_context(|| path.display().to_string())?
             }
-            None => Data::new(&Default::default(), ""),
+            None => Data::new(&Default::default(), "", false),
         };
         let (name, bytes) = (self.template.to_string_lossy(), read(&self.template)?);
         let template = parse_template(&name, &bytes).map_err(|problem| anyhow!(problem.message))?;

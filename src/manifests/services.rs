@@ -2,9 +2,11 @@
 
 use super::{Manifest, if_set, pod_selector};
 use crate::api::{
-    Cluster, Key, Kind,
+    Cluster, Key, Kind, Labels,
+    group::{Backend, Port},
     names::{self, component},
-    spec::{Port, ServiceType},
+    service::Service,
+    spec::ServiceType,
 };
 use serde_json::{Value, json};
 
@@ -47,12 +49,12 @@ pub fn cache(cluster: &Cluster) -> Manifest {
     Manifest::new(cluster, Kind::Service, cluster.child(names::service), component::CACHE_SERVICE, fields)
 }
 
-/// Reaches the backends past the cache.
-pub fn no_cache(cluster: &Cluster) -> Manifest {
-    let backend = &cluster.spec.backend;
+/// Reaches the default group's pods past the cache.
+pub fn no_cache(cluster: &Cluster) -> Option<Manifest> {
+    let (backend, key) = (&cluster.spec.backend, cluster.child(names::no_cache_service));
     let ports = [port("backend", cluster.spec.service.port, json!(backend.port))];
-    let fields = json!({"spec": {"type": "ClusterIP", "selector": if_set(&backend.selector), "ports": ports}});
-    Manifest::new(cluster, Kind::Service, cluster.child(names::no_cache_service), component::NO_CACHE_SERVICE, fields)
+    let fields = json!({"spec": {"type": "ClusterIP", "selector": if_set(backend.selector.as_ref()?), "ports": ports}});
+    Some(Manifest::new(cluster, Kind::Service, key, component::NO_CACHE_SERVICE, fields))
 }
 
 /// Names the cache pods, and has the metrics ports whatever the type of the main Service.
@@ -63,22 +65,42 @@ pub fn headless(cluster: &Cluster) -> Manifest {
     Manifest::new(cluster, Kind::Service, cluster.child(names::headless_service), component::HEADLESS_SERVICE, fields)
 }
 
-/// Where [`backends`] Services go. A Service can select neither every pod nor every namespace.
-pub fn backends_keys(cluster: &Cluster) -> Vec<Key> {
-    let namespaces = cluster
-        .backend_namespaces()
-        .into_iter()
-        .filter(|namespace| !namespace.is_empty() && !cluster.spec.backend.selector.is_empty());
-    namespaces.map(|namespace| Key::new(namespace, &names::backends_service(&cluster.key))).collect()
+/// A headless Service with the pods of a group. It gives them a DNS name, which cache pods follow while no operator runs.
+pub struct Twin<'a> {
+    pub key: Key,
+    selector: Labels,
+    pub port: &'a Port,
+    of: Option<&'a Service>,
 }
 
-/// Gives the backends a DNS name, which the pods follow while no operator runs.
-pub fn backends(cluster: &Cluster, key: Key) -> Manifest {
-    let backend = &cluster.spec.backend;
-    let number = if let Port::Number(number) = backend.port { number } else { 80 };
-    let ports = [port("backend", number.into(), json!(backend.port))];
-    let fields = json!({"spec": {"clusterIP": "None", "selector": backend.selector, "ports": ports}});
-    Manifest::new(cluster, Kind::Service, key, component::BACKENDS_SERVICE, fields)
+/// `service` is the one that the group names. A Service can select neither every pod nor every namespace.
+pub fn twins<'a>(cluster: &Cluster, name: &str, group: &'a Backend, service: Option<&'a Service>) -> Vec<Twin<'a>> {
+    let key = |namespace: &str| Key::new(namespace, &names::backends_service(&cluster.key, name));
+    let of_selector = group.pods(cluster.namespace()).into_iter().filter_map(|(namespace, selector)| {
+        Some(Twin { key: key(namespace), selector: selector.clone(), port: group.port.as_ref()?, of: None })
+    });
+    let follows_pods = |service: &&Service| {
+        service.external_name.is_empty() && group.service.as_ref().is_some_and(|source| !source.use_cluster_ip)
+    };
+    let of_service = service.filter(follows_pods).and_then(|service| {
+        let (key, port) =
+            (key(group.service_key(cluster.namespace())?.namespace()), service.port(group.port.as_ref())?);
+        Some(Twin { key, selector: service.selector.to_map(), port: port.target_port.as_ref()?, of: Some(service) })
+    });
+    of_selector.chain(of_service).filter(|twin| !twin.key.namespace().is_empty() && !twin.selector.is_empty()).collect()
+}
+
+impl Twin<'_> {
+    pub fn manifest(self, cluster: &Cluster) -> Manifest {
+        let fields = json!({"spec": {
+            "clusterIP": "None",
+            "selector": self.selector,
+            "ports": [port("backend", self.port.number().unwrap_or(80).into(), json!(self.port))],
+            "ipFamilies": self.of.map(|service| [if service.is_ipv6 { "IPv6" } else { "IPv4" }]),
+            "publishNotReadyAddresses": self.of.map(|service| if_set(&service.publishes_unready)),
+        }});
+        Manifest::new(cluster, Kind::Service, self.key, component::BACKENDS_SERVICE, fields)
+    }
 }
 
 #[cfg(test)]

@@ -64,11 +64,6 @@ sub vcl_backend_response {
 }
 
 sub vcl_backend_error {
-    # The director gives each retry another member. A request body cannot be sent twice.
-    if (bereq.retries < 2 && bereq.method ~ "^(GET|HEAD|OPTIONS|PUT|DELETE)$"
-        && !bereq.http.Transfer-Encoding && std.integer(bereq.http.Content-Length, 0) == 0) {
-        return (retry);
-    }
     if (bereq.is_bgfetch || bereq.http.X-Varnish-Stale) {
         return (abandon);
     }

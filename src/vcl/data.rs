@@ -4,24 +4,29 @@ use super::template::Value;
 use crate::{
     api::{
         Labels,
-        exchange::{Backends, DEFAULT_GROUP, Group, Member},
+        exchange::{Backends, DEFAULT_GROUP, Group, Member, usual_port},
         names,
     },
     backends::weights,
 };
 use serde::Deserialize;
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(rename_all = "PascalCase", default, deny_unknown_fields)]
 pub struct Data {
     pub backends: Vec<PodData>,
+    /// With the default group.
+    pub groups: BTreeMap<String, Vec<PodData>>,
     pub varnish_nodes: Vec<PodData>,
     pub target_port: u16,
     pub varnish_port: u16,
 }
 
-#[derive(Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, Deserialize)]
 #[serde(rename_all = "PascalCase", default, deny_unknown_fields)]
 pub struct PodData {
     #[serde(rename = "IP")]
@@ -34,33 +39,34 @@ pub struct PodData {
 }
 
 impl Data {
-    /// As the cache pod on `own_node` sees `backends`.
-    pub fn new(backends: &Backends, own_node: &str) -> Self {
-        let all = backends.groups.get(DEFAULT_GROUP).cloned().unwrap_or_default();
-        let policy = all.policy.unwrap_or_default();
-        let members = all.members.into_iter().filter(|member| member.ready || !policy.only_ready).collect();
-        let group = Group { members, policy: None };
-        let nodes: Vec<_> = group.members.iter().map(|member| backends.nodes.get(&member.node)).collect();
-        let weights = weights(&policy.zone_balancing, backends.nodes.get(own_node), &nodes);
-
+    /// As the cache pod on `own_node` sees `backends`. `only_ready` overrules the groups' own setting.
+    pub fn new(backends: &Backends, own_node: &str, only_ready: bool) -> Self {
         let labels: HashMap<_, _> =
             backends.nodes.iter().map(|(name, labels)| (name, Arc::new(labels.clone()))).collect();
-        let describe = |members: &[Member], weight: &dyn Fn(usize) -> f64| {
-            let pod = |(at, member): (usize, &Member)| PodData {
+        let describe = |group: &Group, members: Vec<&Member>| {
+            let pod = |(member, weight): (&&Member, f64)| PodData {
                 ip: member.ip.to_string(),
                 node_labels: labels.get(&member.node).cloned().unwrap_or_default(),
                 pod_name: member.name.clone(),
-                weight: weight(at),
+                weight,
                 port: Some(member.port),
             };
-            let mut pods: Vec<_> = members.iter().enumerate().map(pod).collect();
+            let mut pods: Vec<_> = members.iter().zip(weights(backends, group, &members, own_node)).map(pod).collect();
             pods.sort_by(|a, b| (&a.ip, &a.pod_name).cmp(&(&b.ip, &b.pod_name)));
             pods
         };
+        let listed =
+            |(name, group): (&String, &Group)| (name.clone(), describe(group, group.listed(only_ready).collect()));
+        let groups: BTreeMap<_, _> = backends.groups.iter().map(listed).collect();
         Self {
-            backends: describe(&group.members, &|at| weights[at]),
-            varnish_nodes: describe(&backends.peers, &|_| 1.0),
-            target_port: group.usual_port().unwrap_or(0),
+            backends: groups.get(DEFAULT_GROUP).cloned().unwrap_or_default(),
+            groups,
+            varnish_nodes: describe(&Group::default(), backends.peers.iter().collect()),
+            target_port: backends
+                .groups
+                .get(DEFAULT_GROUP)
+                .and_then(|it| usual_port(it.listed(only_ready)))
+                .unwrap_or(0),
             varnish_port: names::VARNISH_PORT,
         }
     }
@@ -82,12 +88,14 @@ impl Data {
                 Value::Struct { fields: fields.into(), printed: 4 }
             }))
         };
-        Value::map([
+        let groups = self.groups.iter().map(|(name, pods)| (&**name, list(pods, self.target_port)));
+        let groups = (!self.groups.is_empty()).then(|| ("Groups", Value::map(groups)));
+        Value::map(groups.into_iter().chain([
             ("Backends", list(&self.backends, self.target_port)),
             ("VarnishNodes", list(&self.varnish_nodes, self.varnish_port)),
             ("TargetPort", Value::int32(self.target_port.into())),
             ("VarnishPort", Value::int32(self.varnish_port.into())),
-        ])
+        ]))
     }
 }
 
@@ -106,7 +114,7 @@ mod tests {
             "groups": {"default": {"members": members, "policy": {"onlyReady": only_ready, "zoneBalancing": {"type": "auto"}}}},
             "nodes": {"a": zone("a"), "b": zone("b")},
         });
-        Data::new(&serde_json::from_value(backends).unwrap(), "a")
+        Data::new(&serde_json::from_value(backends).unwrap(), "a", false)
     }
 
     #[test]

@@ -26,7 +26,7 @@ pub fn declared_backends(vcl: &str) -> Vec<(String, IpAddr)> {
 }
 
 /// Words, strings and single signs, with no comments.
-fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
+pub(super) fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
     const ENCLOSED: [(&str, &str); 6] =
         [("#", "\n"), ("//", "\n"), ("/*", "*/"), ("{\"", "\"}"), ("\"\"\"", "\"\"\""), ("\"", "\"")];
     let in_word = |c: char| c.is_ascii_alphanumeric() || "_-.".contains(c);

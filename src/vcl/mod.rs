@@ -6,6 +6,7 @@ pub mod data;
 mod declared;
 mod render;
 mod source;
+mod supplied;
 pub mod template;
 
 pub use declared::declared_backends;

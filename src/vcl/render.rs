@@ -3,17 +3,15 @@
 use super::{
     data::Data,
     source::{Files, Source, invalid, output_name, parse_template, without_bom},
+    supplied::{self, BACKENDS_FILE},
     template::{MAX_OUTPUT, Value},
 };
 use crate::api::{
     digest,
-    exchange::{Backends, DEFAULT_GROUP, Mode},
+    exchange::{Backends, Mode},
     status::Problem,
 };
 use std::{cell::LazyCell, path::Path};
-
-/// The file that we supply unless the user has one of this name.
-const BACKENDS_FILE: &str = "backends.vcl";
 
 /// What the pod has to offer.
 pub struct Supply<'a> {
@@ -28,14 +26,14 @@ pub struct Supply<'a> {
 pub struct Rendered {
     pub files: Files,
     pub mode: Mode,
-    /// It must be rendered again when the backends change.
+    /// It must be rendered again when the members change, and not only when groups come or go.
     pub follows_backends: bool,
     pub digest: String,
 }
 
 pub fn render(source: &Source, supply: &Supply<'_>) -> Result<Rendered, Problem> {
     source.check()?;
-    let data = LazyCell::new(|| Data::new(supply.backends, supply.own_node).to_value());
+    let data = LazyCell::new(|| Data::new(supply.backends, supply.own_node, false).to_value());
     let mut files = Files::new();
     let mut mode = Mode::Other;
     for (name, bytes) in &source.files {
@@ -55,36 +53,19 @@ pub fn render(source: &Source, supply: &Supply<'_>) -> Result<Rendered, Problem>
     }
     let has_templates = mode == Mode::Template;
     if !source.provides(BACKENDS_FILE) && files.values().any(|bytes| includes_backends_file(bytes)) {
-        let supplied;
-        (mode, supplied) = match supply.vmod {
-            Some(vmod) => (Mode::Live, live_backends(vmod, supply.members_dir)?),
-            None => (Mode::Generated, generated_backends(supply.backends)?),
-        };
-        files.insert(BACKENDS_FILE.to_owned(), supplied);
+        mode = supplied::add(&mut files, &source.entrypoint, supply)?;
     }
     let digest = digest(files.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]));
     Ok(Rendered { files, mode, follows_backends: has_templates || mode == Mode::Generated, digest })
 }
 
-fn expand(name: &str, template: &[u8], data: &Value) -> Result<Vec<u8>, Problem> {
+pub(super) fn expand(name: &str, template: &[u8], data: &Value) -> Result<Vec<u8>, Problem> {
     parse_template(name, template)?.render(data).map(String::into_bytes).map_err(|error| invalid(error.to_string()))
 }
 
 fn includes_backends_file(bytes: &[u8]) -> bool {
     let text = String::from_utf8_lossy(bytes);
     text.contains("\"backends.vcl\"") || text.contains("/backends.vcl\"")
-}
-
-fn live_backends(vmod: &Path, members_dir: &Path) -> Result<Vec<u8>, Problem> {
-    let path = |path: &Path| Value::text(&path.to_string_lossy());
-    let data = Value::map([("Vmod", path(vmod)), ("Members", path(&members_dir.join(DEFAULT_GROUP)))]);
-    expand(BACKENDS_FILE, include_bytes!("live.vcl.tmpl"), &data)
-}
-
-fn generated_backends(backends: &Backends) -> Result<Vec<u8>, Problem> {
-    let mut ready = backends.clone();
-    ready.groups.values_mut().for_each(|group| group.members.retain(|member| member.ready));
-    expand(BACKENDS_FILE, include_bytes!("generated.vcl.tmpl"), &Data::new(&ready, "").to_value())
 }
 
 /// The smallest VCL, with an import of `vmod` if one is given.
@@ -116,7 +97,7 @@ mod tests {
         assert_eq!((own.mode, own.follows_backends, text(&own, "backends.vcl")), (Mode::Template, true, "8080"));
         let live = rendered(&[INCLUDE], Some("/v.so"));
         assert_eq!((live.mode, live.follows_backends), (Mode::Live, false));
-        assert!(text(&live, "backends.vcl").contains("\"/m/default\""));
+        assert!(text(&live, "backends.vcl").contains("\"/m/default.json\""));
         let generated = rendered(&[INCLUDE], None);
         assert_eq!((generated.mode, generated.follows_backends), (Mode::Generated, true));
         assert!(text(&generated, "backends.vcl").contains("\"fd00::7\""));

@@ -11,6 +11,7 @@ mod owned;
 mod packed;
 mod projections;
 mod route;
+mod services;
 mod store;
 pub mod stream;
 pub mod tap;
@@ -21,7 +22,10 @@ pub use projections::{ClusterRecord, Node, Presence};
 pub use store::{Entry, Store};
 
 use crate::{
-    api::{Cluster, Key, Kind, LabelSelector, Labels, Pod, names},
+    api::{
+        Cluster, Key, Kind, LabelSelector, Labels, Pod, names,
+        service::{Service, Slice},
+    },
     queue::{Bus, Priority, Topic},
     telemetry::metrics::METRICS,
 };
@@ -55,6 +59,8 @@ pub struct Cache {
     pub clusters: Store<ClusterRecord>,
     pub pods: Store<Pod>,
     pub nodes: Store<Node>,
+    pub services: Store<Service>,
+    slices: Store<Slice>,
     /// Everyone's ConfigMaps and Secrets, by name and version only.
     pub config_maps: Store<Presence>,
     pub secrets: Store<Presence>,
@@ -77,6 +83,8 @@ impl Cache {
             clusters: Store::new(Kind::VarnishCluster),
             pods: Store::new(Kind::Pod),
             nodes: Store::new(Kind::Node),
+            services: Store::new(Kind::Service),
+            slices: Store::new(Kind::EndpointSlice),
             config_maps: Store::new(Kind::ConfigMap),
             secrets: Store::new(Kind::Secret),
             owned: Kind::OWNED.map(Store::new),
@@ -95,6 +103,9 @@ impl Cache {
         if !self.scope.without_nodes {
             start(self.follow(client, |cache| &cache.nodes, Target::metadata_only));
         }
+        let not_ours = format!("{} notin ({})", names::COMPONENT, services::NO_SOURCES.join(","));
+        start(self.follow(client, |cache| &cache.services, |target| target.labels(&not_ours)));
+        start(self.follow(client, |cache| &cache.slices, |target| target.labels(&not_ours)));
         let not_published = format!("{} notin ({})", names::COMPONENT, projections::PUBLISHED.join(","));
         start(self.follow(client, |cache| &cache.config_maps, |target| target.metadata_only().labels(&not_published)));
         start(self.follow(client, |cache| &cache.secrets, |target| target.metadata_only().labels(&not_published)));
@@ -230,6 +241,12 @@ impl Cache {
         let mut pods = if namespace.is_empty() { self.pods.all() } else { self.pods.find(rarest) };
         pods.retain(|pod| ["", pod.key.namespace()].contains(&namespace) && pod.labels.matches(selector));
         pods
+    }
+
+    pub fn slices_of(&self, service: &Key) -> Vec<Arc<Entry<Slice>>> {
+        let mut slices = self.slices.find(term::refers_to(Kind::Service, service));
+        slices.retain(|slice| slice.service == *service);
+        slices
     }
 
     /// Sorted by ordinal.

@@ -18,6 +18,8 @@ pub struct Object {
     pub rules: Raw,
     pub role_ref: Raw,
     pub subjects: Raw,
+    pub endpoints: Raw,
+    pub ports: Raw,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]

@@ -50,6 +50,10 @@ pub mod term {
     pub fn abroad(cluster: &Key) -> Term {
         of((5_u8, cluster))
     }
+
+    pub fn services_in(namespace: &str) -> Term {
+        of((6_u8, namespace))
+    }
 }
 
 pub struct ClusterRecord {
@@ -93,16 +97,22 @@ impl Projection for ClusterRecord {
         let spec = &cluster.spec;
         // A pod that matches has every label of the selector, so one of them is enough to find the cluster by.
         let selects =
-            cluster.backend_namespaces().into_iter().map(|namespace| match spec.backend.selector.first_key_value() {
-                Some((label, value)) => term::label(namespace, label, value),
-                None => term::namespace(namespace),
+            cluster.groups().flat_map(|(_, group)| group.pods(cluster.namespace())).map(|(namespace, selector)| {
+                match selector.first_key_value() {
+                    Some((label, value)) => term::label(namespace, label, value),
+                    None => term::namespace(namespace),
+                }
             });
+        let services = cluster.groups().filter_map(|(_, group)| group.service_key(cluster.namespace()));
+        let services =
+            services.flat_map(|key| [term::refers_to(Kind::Service, &key), term::services_in(key.namespace())]);
         let config_map = spec.vcl.iter().map(|vcl| (Kind::ConfigMap, &vcl.config_map_name));
         let secret = spec.varnish.adm_auth.iter().map(|auth| (Kind::Secret, &auth.secret_name));
         config_map
             .chain(secret)
             .map(|(kind, name)| term::refers_to(kind, &cluster.key.sibling(name)))
             .chain(selects)
+            .chain(services)
             .collect()
     }
 }
@@ -228,6 +238,8 @@ impl Projection for Pod {
             })
         });
 
+        let finished = matches!(&*status.phase, "Succeeded" | "Failed");
+        let weight = metadata.annotations.get(names::WEIGHT).and_then(|weight| weight.trim().parse().ok());
         Some(Self {
             key: object.key(),
             labels: PodLabels::new(&metadata.labels),
@@ -238,8 +250,9 @@ impl Projection for Pod {
                 .map(|port| (port.name.as_str().into(), port.container_port))
                 .collect(),
             created,
-            ready: readiness.is_some_and(|condition| condition.status == "True"),
-            leaving: metadata.deletion_timestamp.is_some() || matches!(&*status.phase, "Succeeded" | "Failed"),
+            weight: weight.unwrap_or(1).max(1),
+            ready: !finished && readiness.is_some_and(|condition| condition.status == "True"),
+            leaving: metadata.deletion_timestamp.is_some() || finished,
             cache,
         })
     }

@@ -6,7 +6,11 @@ use super::{
     store::{Change, Projection},
 };
 use crate::{
-    api::{Kind, Pod, names::component},
+    api::{
+        Cluster, Key, Kind, Pod,
+        names::component,
+        service::{Service, Slice},
+    },
     queue::{Priority, Topic},
 };
 
@@ -27,8 +31,11 @@ impl Routed for ClusterRecord {
 
 impl Routed for Pod {
     fn route(cache: &Cache, _: Kind, change: &Change<Self>, priority: Priority) {
-        if change.old.as_ref().map(|old| &old.value) == change.new.as_ref().map(|new| &new.value) {
+        if is_same(change) {
             return;
+        }
+        if let Some(pod) = change.both().find(|pod| pod.weight != 1) {
+            publish_to_services(cache, pod, priority);
         }
         for pod in change.both() {
             publish_to_selectors(cache, pod, priority);
@@ -37,11 +44,27 @@ impl Routed for Pod {
     }
 }
 
+fn is_same<P: PartialEq>(change: &Change<P>) -> bool {
+    change.old.as_ref().map(|old| &old.value) == change.new.as_ref().map(|new| &new.value)
+}
+
+/// For what an EndpointSlice does not tell of a pod: its weight, and its node's labels.
+fn publish_to_services(cache: &Cache, pod: &Pod, priority: Priority) {
+    for cluster in cache.clusters.find(term::services_in(pod.key.namespace())) {
+        cache.bus.publish(&[Topic::Backends], &cluster.key, priority);
+    }
+}
+
 fn publish_to_selectors(cache: &Cache, pod: &Pod, priority: Priority) {
     let in_any_namespace =
         pod.labels.iter().map(|(label, value)| term::label("", label, value)).chain([term::namespace("")]);
     for record in pod.terms().into_iter().chain(in_any_namespace).flat_map(|term| cache.clusters.find(term)) {
-        if record.parsed.as_ref().is_ok_and(|cluster| pod.labels.matches(&cluster.spec.backend.selector)) {
+        let selects = |cluster: &Cluster| {
+            cluster
+                .groups()
+                .any(|(_, group)| group.selector.as_ref().is_some_and(|selector| pod.labels.matches(selector)))
+        };
+        if record.parsed.as_ref().is_ok_and(selects) {
             cache.bus.publish(&[Topic::Backends], &record.key, priority);
         }
     }
@@ -55,6 +78,7 @@ impl Routed for Node {
         };
         for pod in cache.pods.find(term::node(node.key.name())) {
             publish_to_selectors(cache, &pod, priority);
+            publish_to_services(cache, &pod, priority);
             pod.owner().inspect(|owner| cache.bus.publish(&[Topic::Backends], owner, priority));
         }
     }
@@ -63,10 +87,29 @@ impl Routed for Node {
 impl Routed for Presence {
     fn route(cache: &Cache, kind: Kind, change: &Change<Self>, priority: Priority) {
         let topic = if kind == Kind::ConfigMap { Topic::Vcl } else { Topic::Cluster };
-        for cluster in change.both().take(1).flat_map(|object| cache.clusters.find(term::refers_to(kind, &object.key)))
-        {
-            cache.bus.publish(&[topic], &cluster.key, priority);
+        change.both().take(1).for_each(|object| publish_to_users(cache, &[topic], kind, &object.key, priority));
+    }
+}
+
+impl Routed for Service {
+    fn route(cache: &Cache, kind: Kind, change: &Change<Self>, priority: Priority) {
+        for service in change.both().take(1).filter(|_| !is_same(change)) {
+            publish_to_users(cache, &[Topic::Cluster, Topic::Backends], kind, &service.key, priority);
         }
+    }
+}
+
+impl Routed for Slice {
+    fn route(cache: &Cache, _: Kind, change: &Change<Self>, priority: Priority) {
+        for slice in change.both().filter(|_| !is_same(change)) {
+            publish_to_users(cache, &[Topic::Backends], Kind::Service, &slice.service, priority);
+        }
+    }
+}
+
+fn publish_to_users(cache: &Cache, topics: &[Topic], kind: Kind, key: &Key, priority: Priority) {
+    for cluster in cache.clusters.find(term::refers_to(kind, key)) {
+        cache.bus.publish(topics, &cluster.key, priority);
     }
 }
 
@@ -75,7 +118,8 @@ impl Routed for Owned {
         // Of a cluster that is gone or another installation's, only what Kubernetes will not collect concerns us.
         for owned in change.both().filter(|owned| owned.is_abroad || cache.clusters.get(&owned.owner).is_some()) {
             let topics: &[_] = match &*owned.component {
-                component::PLAN | component::REVISION | component::REPORTS => &[Topic::Vcl],
+                component::PLAN | component::REVISION => &[Topic::Vcl],
+                component::REPORTS => &[Topic::Vcl, Topic::Backends],
                 component::BACKENDS => &[Topic::Backends],
                 component::BACKENDS_SERVICE => &[Topic::Cluster, Topic::Backends],
                 _ => &[Topic::Cluster],

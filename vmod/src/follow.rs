@@ -1,17 +1,11 @@
 //! Keeps a group in step with its file. The agent wakes us over a Unix socket next to the file: that works
 //! while the admin CLI is blocked by a compile, and no HTTP client can reach it.
 
-use crate::{
-    ffi::{Backend, Vcl},
-    members,
-    ring::Ring,
-};
+use crate::group::Group;
 use std::{
-    fs,
     io::{self, ErrorKind, Read},
     net::Shutdown,
     os::unix::net::UnixStream,
-    path::PathBuf,
     sync::{
         Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering},
@@ -22,36 +16,6 @@ use std::{
 
 /// How often we look for retired backends, and for the agent while it is away.
 const TICK: Duration = Duration::from_millis(200);
-
-pub struct Group {
-    pub ring: Ring<Backend>,
-    /// Varnish has told this VCL's directors that it is warm. A backend added earlier would be told twice.
-    pub warm: AtomicBool,
-    vcl: Vcl,
-    file: PathBuf,
-    retired_marker: PathBuf,
-}
-
-impl Group {
-    pub fn new(vcl: Vcl, file: PathBuf) -> Self {
-        let retired_marker = file.with_file_name("retired").join(vcl.name());
-        Self { ring: Ring::new(), warm: AtomicBool::new(false), vcl, file, retired_marker }
-    }
-
-    pub fn load(&self) -> Result<(), String> {
-        fs::read_to_string(&self.file)
-            .map_err(|error| error.to_string())
-            .and_then(|text| members::parse(&text))
-            .and_then(|wanted| self.ring.update(&wanted, Instant::now(), |member| self.vcl.new_backend(member)))
-            .map_err(|error| format!("{}: {error}", self.file.display()))
-    }
-
-    /// The agent marks a VCL some time before it discards it, so that no backend is added or deleted while
-    /// Varnish cools it: not every version survives that.
-    fn retired(&self) -> bool {
-        self.retired_marker.exists()
-    }
-}
 
 pub struct Follower {
     control: Arc<Control>,
@@ -106,7 +70,7 @@ fn follow(group: &Group, control: &Control) {
                 }
                 last_error = error;
             }
-            group.ring.sweep(Instant::now());
+            group.roster.sweep(Instant::now());
         }
         match socket.as_deref().map(|mut socket| socket.read(&mut [0; 64])) {
             Some(Ok(1..)) => changed = true,

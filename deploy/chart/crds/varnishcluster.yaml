@@ -447,10 +447,70 @@ spec:
                     type: object
                 type: object
               backend:
-                description: The pods that Varnish fetches from.
+                description: "What Varnish fetches from: the group of backends named default."
                 properties:
+                  addresses:
+                    description: The members are these addresses, and all those of these DNS names.
+                    items:
+                      properties:
+                        host:
+                          description: A DNS name, or an IPv4 or IPv6 address.
+                          maxLength: 254
+                          pattern: ^([A-Za-z0-9._-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$
+                          type: string
+                        port:
+                          description: The group's if absent.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                        weight:
+                          description: Of each of its addresses; 1 if absent.
+                          format: int32
+                          maximum: 65535.0
+                          minimum: 1.0
+                          nullable: true
+                          type: integer
+                      required:
+                      - host
+                      type: object
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                  betweenBytesTimeout:
+                    description: In place of varnishd's between_bytes_timeout.
+                    nullable: true
+                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                    type: string
+                  connectTimeout:
+                    description: In place of varnishd's connect_timeout.
+                    nullable: true
+                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                    type: string
+                  firstByteTimeout:
+                    description: In place of varnishd's first_byte_timeout.
+                    nullable: true
+                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                    type: string
+                  hashHeader:
+                    description: "For the policy Hash: the request header that holds the key. Without it, the key is the URL."
+                    nullable: true
+                    pattern: ^[A-Za-z0-9_-]{1,64}$
+                    type: string
+                  hostHeader:
+                    description: Replaces the Host header of every request to the group.
+                    nullable: true
+                    pattern: ^[A-Za-z0-9._-]{1,253}(:[0-9]{1,5})?$
+                    type: string
+                  maxConnections:
+                    description: From one cache pod to one member. A member at the limit is passed over.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
                   namespaces:
-                    description: Namespaces of the backend pods; the cluster's own if absent.
+                    description: Namespaces of the selector's pods; the cluster's own if absent.
                     items:
                       type: string
                     type: array
@@ -459,19 +519,120 @@ spec:
                       Leaves pods that are not ready out of .Backends in templates. They never get
                       traffic without a template.
                     type: boolean
+                  policy:
+                    description: >-
+                      How a member is chosen; RoundRobin if absent. Fallback takes the first healthy
+                      one.
+                    enum:
+                    - RoundRobin
+                    - Random
+                    - Hash
+                    - LeastRequests
+                    - Fallback
+                    - null
+                    nullable: true
+                    type: string
                   port:
-                    description: A port number, or the name of a container port.
+                    description: >-
+                      A port number, or the name of a container's or the Service's port. A Service
+                      with one port needs none.
+                    maximum: 65535.0
+                    minimum: 1.0
+                    nullable: true
+                    pattern: ^[0-9]*[a-z-][a-z0-9-]*$
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: give a number from 1 to 65535, without quotes, or the name of a container port
-                      rule: "type(self) == int ? self >= 1 && self <= 65535 : self.matches('^[a-z0-9-]{1,15}$') && self.matches('[a-z]')"
+                    - message: give a number from 1 to 65535, without quotes, or the name of a port
+                      rule: "type(self) == int ? self >= 1 && self <= 65535 : self.matches('[a-z]')"
+                  probe:
+                    description: >-
+                      A health check by each cache pod, in place of the VCL's `probe default`. Two of
+                      the last three decide.
+                    nullable: true
+                    properties:
+                      expectedStatus:
+                        description: 200 if absent.
+                        format: int32
+                        maximum: 999.0
+                        minimum: 100.0
+                        nullable: true
+                        type: integer
+                      interval:
+                        description: 5s if absent.
+                        nullable: true
+                        pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                        type: string
+                      path:
+                        description: The path to GET; / if absent.
+                        maxLength: 1024
+                        nullable: true
+                        pattern: ^/[!-~]*$
+                        type: string
+                      timeout:
+                        description: 2s if absent.
+                        nullable: true
+                        pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                        type: string
+                    type: object
+                  retries:
+                    description: >-
+                      How often an idempotent fetch that got no reply is tried again, on another
+                      member; 2 if absent.
+                    format: int32
+                    maximum: 3.0
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
                   selector:
                     additionalProperties:
                       type: string
-                    description: Labels that a backend pod must have.
+                    description: The members are the pods with these labels.
+                    nullable: true
+                    type: object
+                  service:
+                    description: The members are those of a Service.
+                    nullable: true
+                    properties:
+                      name:
+                        description: >-
+                          Name of the Service. Of an ExternalName, the members are the addresses of that
+                          name.
+                        maxLength: 63
+                        pattern: ^[a-z0-9-]+$
+                        type: string
+                      namespace:
+                        description: The cluster's own if absent.
+                        maxLength: 63
+                        nullable: true
+                        pattern: ^[a-z0-9-]+$
+                        type: string
+                      useClusterIP:
+                        description: The only member is the Service's own address, as a service mesh needs it.
+                        type: boolean
+                    required:
+                    - name
+                    type: object
+                  slowStart:
+                    description: The time over which a new member goes from a tenth of its share to all of it.
+                    nullable: true
+                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                    type: string
+                  tls:
+                    description: Speaks TLS to the members. It needs Varnish 9.
+                    nullable: true
+                    properties:
+                      insecureSkipVerify:
+                        description: Accepts any certificate.
+                        nullable: true
+                        type: boolean
+                      serverName:
+                        description: "The name that the certificate must have. Without it: hostHeader, or else the member's or Service's DNS name."
+                        nullable: true
+                        pattern: ^[A-Za-z0-9._-]{1,253}$
+                        type: string
                     type: object
                   zoneBalancing:
-                    description: Sets .Weight in templates, to prefer backends in the cache pod's own zone.
+                    description: Gives members in the cache pod's own zone more weight.
                     properties:
                       thresholds:
                         description: "For type thresholds: the entry with the lowest threshold at or above ratio x 100 applies, or else the highest."
@@ -510,10 +671,269 @@ spec:
                         - disabled
                         type: string
                     type: object
-                required:
-                - port
-                - selector
                 type: object
+                x-kubernetes-validations:
+                - message: give exactly one of selector, service and addresses
+                  rule: "[has(self.selector), has(self.service), has(self.addresses)].exists_one(given, given)"
+                - message: a selector needs a port, and namespaces need a selector
+                  rule: "has(self.selector) ? has(self.port) : !has(self.namespaces)"
+                - message: give each address a port, or the group a port number
+                  rule: "!has(self.addresses) || has(self.port) && type(self.port) == int || self.addresses.all(a, has(a.port))"
+                - message: hashHeader needs the policy Hash
+                  rule: "!has(self.hashHeader) || has(self.policy) && self.policy == 'Hash'"
+                - message: "pods have no name that a certificate could be checked for: give tls.serverName"
+                  rule: "!has(self.tls) || !has(self.selector) || has(self.tls.serverName) || has(self.hostHeader) || has(self.tls.insecureSkipVerify) && self.tls.insecureSkipVerify"
+              backends:
+                description: More groups of backends, for your VCL to choose among.
+                items:
+                  properties:
+                    addresses:
+                      description: The members are these addresses, and all those of these DNS names.
+                      items:
+                        properties:
+                          host:
+                            description: A DNS name, or an IPv4 or IPv6 address.
+                            maxLength: 254
+                            pattern: ^([A-Za-z0-9._-]+|[0-9A-Fa-f.]*:[0-9A-Fa-f.]*:[0-9A-Fa-f:.]*)$
+                            type: string
+                          port:
+                            description: The group's if absent.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                          weight:
+                            description: Of each of its addresses; 1 if absent.
+                            format: int32
+                            maximum: 65535.0
+                            minimum: 1.0
+                            nullable: true
+                            type: integer
+                        required:
+                        - host
+                        type: object
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                    betweenBytesTimeout:
+                      description: In place of varnishd's between_bytes_timeout.
+                      nullable: true
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                      type: string
+                    connectTimeout:
+                      description: In place of varnishd's connect_timeout.
+                      nullable: true
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                      type: string
+                    firstByteTimeout:
+                      description: In place of varnishd's first_byte_timeout.
+                      nullable: true
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                      type: string
+                    hashHeader:
+                      description: "For the policy Hash: the request header that holds the key. Without it, the key is the URL."
+                      nullable: true
+                      pattern: ^[A-Za-z0-9_-]{1,64}$
+                      type: string
+                    hostHeader:
+                      description: Replaces the Host header of every request to the group.
+                      nullable: true
+                      pattern: ^[A-Za-z0-9._-]{1,253}(:[0-9]{1,5})?$
+                      type: string
+                    maxConnections:
+                      description: From one cache pod to one member. A member at the limit is passed over.
+                      format: int32
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    name:
+                      description: VCL knows the group as group_NAME.backend(), and templates as .Groups.NAME.
+                      maxLength: 20
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          use lowercase letters, digits and dashes, and start with a letter; default is
+                          spec.backend
+                        rule: self.matches('^[a-z]([-a-z0-9]*[a-z0-9])?$') && self != 'default'
+                    namespaces:
+                      description: Namespaces of the selector's pods; the cluster's own if absent.
+                      items:
+                        type: string
+                      type: array
+                    onlyReady:
+                      description: >-
+                        Leaves pods that are not ready out of .Backends in templates. They never get
+                        traffic without a template.
+                      type: boolean
+                    policy:
+                      description: >-
+                        How a member is chosen; RoundRobin if absent. Fallback takes the first healthy
+                        one.
+                      enum:
+                      - RoundRobin
+                      - Random
+                      - Hash
+                      - LeastRequests
+                      - Fallback
+                      - null
+                      nullable: true
+                      type: string
+                    port:
+                      description: >-
+                        A port number, or the name of a container's or the Service's port. A Service
+                        with one port needs none.
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      pattern: ^[0-9]*[a-z-][a-z0-9-]*$
+                      x-kubernetes-int-or-string: true
+                    probe:
+                      description: >-
+                        A health check by each cache pod, in place of the VCL's `probe default`. Two of
+                        the last three decide.
+                      nullable: true
+                      properties:
+                        expectedStatus:
+                          description: 200 if absent.
+                          format: int32
+                          maximum: 999.0
+                          minimum: 100.0
+                          nullable: true
+                          type: integer
+                        interval:
+                          description: 5s if absent.
+                          nullable: true
+                          pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                          type: string
+                        path:
+                          description: The path to GET; / if absent.
+                          maxLength: 1024
+                          nullable: true
+                          pattern: ^/[!-~]*$
+                          type: string
+                        timeout:
+                          description: 2s if absent.
+                          nullable: true
+                          pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                          type: string
+                      type: object
+                    retries:
+                      description: >-
+                        How often an idempotent fetch that got no reply is tried again, on another
+                        member; 2 if absent.
+                      format: int32
+                      maximum: 3.0
+                      minimum: 0.0
+                      nullable: true
+                      type: integer
+                    selector:
+                      additionalProperties:
+                        type: string
+                      description: The members are the pods with these labels.
+                      nullable: true
+                      type: object
+                    service:
+                      description: The members are those of a Service.
+                      nullable: true
+                      properties:
+                        name:
+                          description: >-
+                            Name of the Service. Of an ExternalName, the members are the addresses of that
+                            name.
+                          maxLength: 63
+                          pattern: ^[a-z0-9-]+$
+                          type: string
+                        namespace:
+                          description: The cluster's own if absent.
+                          maxLength: 63
+                          nullable: true
+                          pattern: ^[a-z0-9-]+$
+                          type: string
+                        useClusterIP:
+                          description: The only member is the Service's own address, as a service mesh needs it.
+                          type: boolean
+                      required:
+                      - name
+                      type: object
+                    slowStart:
+                      description: The time over which a new member goes from a tenth of its share to all of it.
+                      nullable: true
+                      pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                      type: string
+                    tls:
+                      description: Speaks TLS to the members. It needs Varnish 9.
+                      nullable: true
+                      properties:
+                        insecureSkipVerify:
+                          description: Accepts any certificate.
+                          nullable: true
+                          type: boolean
+                        serverName:
+                          description: "The name that the certificate must have. Without it: hostHeader, or else the member's or Service's DNS name."
+                          nullable: true
+                          pattern: ^[A-Za-z0-9._-]{1,253}$
+                          type: string
+                      type: object
+                    zoneBalancing:
+                      description: Gives members in the cache pod's own zone more weight.
+                      properties:
+                        thresholds:
+                          description: "For type thresholds: the entry with the lowest threshold at or above ratio x 100 applies, or else the highest."
+                          items:
+                            properties:
+                              local:
+                                description: Weight of backends in the cache pod's zone.
+                                format: int64
+                                minimum: 1.0
+                                type: integer
+                              remote:
+                                description: Weight of the others.
+                                format: int64
+                                minimum: 1.0
+                                type: integer
+                              threshold:
+                                description: A ratio, in percent.
+                                format: int64
+                                maximum: 100.0
+                                minimum: 1.0
+                                type: integer
+                            required:
+                            - local
+                            - remote
+                            - threshold
+                            type: object
+                          type: array
+                        type:
+                          default: disabled
+                          description: >-
+                            With ratio = local backends / mean backends per other zone, auto gives local
+                            ones 10 x ratio and others 1.
+                          enum:
+                          - auto
+                          - thresholds
+                          - disabled
+                          type: string
+                      type: object
+                  required:
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give exactly one of selector, service and addresses
+                    rule: "[has(self.selector), has(self.service), has(self.addresses)].exists_one(given, given)"
+                  - message: a selector needs a port, and namespaces need a selector
+                    rule: "has(self.selector) ? has(self.port) : !has(self.namespaces)"
+                  - message: give each address a port, or the group a port number
+                    rule: "!has(self.addresses) || has(self.port) && type(self.port) == int || self.addresses.all(a, has(a.port))"
+                  - message: hashHeader needs the policy Hash
+                    rule: "!has(self.hashHeader) || has(self.policy) && self.policy == 'Hash'"
+                  - message: "pods have no name that a certificate could be checked for: give tls.serverName"
+                    rule: "!has(self.tls) || !has(self.selector) || has(self.tls.serverName) || has(self.hostHeader) || has(self.tls.insecureSkipVerify) && self.tls.insecureSkipVerify"
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               logFormat:
                 default: json
                 description: Log format of the agent.
@@ -688,6 +1108,16 @@ spec:
                     type: string
                 required:
                 - port
+                type: object
+              sharding:
+                description: Makes the pods one cache.
+                properties:
+                  enabled:
+                    default: false
+                    description: >-
+                      On a miss, a pod asks the one that owns the object, so each object is fetched
+                      once. It needs live backends.
+                    type: boolean
                 type: object
               tolerations:
                 description: Tolerations of the cache pods.
@@ -2557,6 +2987,9 @@ spec:
                 description: Members of each backend group.
                 items:
                   properties:
+                    message:
+                      description: Why no member is ready.
+                      type: string
                     name:
                       type: string
                     ready:

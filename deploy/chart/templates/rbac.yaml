@@ -6,6 +6,7 @@ rules:
   - {apiGroups: [caching.ibm.com], resources: [varnishclusters/status], verbs: [patch]}
   - {apiGroups: [caching.ibm.com], resources: [varnishclusters/finalizers], verbs: [update]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [secrets, serviceaccounts], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, create, patch]}

@@ -22,10 +22,17 @@ spec:
     # What was granted stays granted: only a change that reaches the other namespace is checked. Labels pass on.
     - name: same
       expression: oldObject != null && object.metadata.?labels.orValue({}) == oldObject.metadata.?labels.orValue({})
+    - name: granted
+      expression: >-
+        variables.same ? [oldObject.?spec.?backend.orValue({})] + oldObject.?spec.?backends.orValue([]) : []
+    # Kubernetes 1.30 cannot flatten a list, so this goes through text, in which * stands for all namespaces.
     - name: backends
       expression: >-
-        variables.same && object.?spec.?backend == oldObject.?spec.?backend ? [] :
-        object.?spec.?backend.?namespaces.orValue([]).filter(name, name != request.namespace)
+        ([object.?spec.?backend.orValue({})] + object.?spec.?backends.orValue([]))
+        .filter(group, !(group in variables.granted))
+        .map(group, (group.?namespaces.orValue([]) + [group.?service.?namespace.orValue(request.namespace)])
+        .map(name, name == '' ? '*' : string(name)).join(','))
+        .join(',').split(',').filter(name, !(name in ['', request.namespace])).map(name, name == '*' ? '' : name)
     - name: everywhere
       expression: >-
         authorizer.group('').resource('pods').check('list').allowed() &&
@@ -33,7 +40,7 @@ spec:
   validations:
     - expression: size(variables.backends) <= {{ $most }} || variables.everywhere
       message: >-
-        spec.backend.namespaces has more than {{ $most }} other namespaces, so you must be allowed to list pods and
+        the backends name other namespaces more than {{ $most }} times, so you must be allowed to list pods and
         create Services in all namespaces
       reason: Forbidden
     {{- range until $most }}
@@ -42,7 +49,7 @@ spec:
         authorizer.group('').resource('pods').namespace(variables.backends[{{ . }}]).check('list').allowed() &&
         authorizer.group('').resource('services').namespace(variables.backends[{{ . }}]).check('create').allowed()
       messageExpression: >-
-        'spec.backend.namespaces: you must be allowed to list pods and create Services in ' +
+        'backends: you must be allowed to list pods and create Services in ' +
         (variables.backends[{{ . }}] == '' ? 'all namespaces' : variables.backends[{{ . }}])
       reason: Forbidden
     {{- end }}

@@ -47,10 +47,7 @@ impl Active {
 
 /// The addresses that a rendering in this mode is given.
 fn addresses(backends: &Backends, mode: Mode) -> HashSet<IpAddr> {
-    let members = backends.groups.values().flat_map(|group| {
-        let only_ready = mode == Mode::Generated || group.policy.as_ref().is_some_and(|policy| policy.only_ready);
-        group.members.iter().filter(move |member| member.ready || !only_ready)
-    });
+    let members = backends.groups.values().flat_map(|group| group.listed(mode == Mode::Generated));
     members.chain(&backends.peers).map(|member| member.ip).collect()
 }
 

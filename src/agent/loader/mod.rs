@@ -184,7 +184,8 @@ impl Loader {
     ) -> Result<Arc<Rendered>, Problem> {
         let still_right = |known: &&Rendering| {
             Arc::ptr_eq(&known.backends, backends)
-                || known.result.as_ref().is_ok_and(|rendered| !rendered.follows_backends)
+                || (known.backends.has_outline_of(backends)
+                    && known.result.as_ref().is_ok_and(|it| !it.follows_backends))
         };
         if let Some(known) = self.renderings.get(id).filter(still_right) {
             return known.result.clone();
@@ -214,7 +215,7 @@ impl Loader {
             mode: self.active.as_ref().map_or(Mode::Other, |active| active.rendered.mode),
             varnish_version: admin.version.number.clone(),
             failure,
-            follows_dns: false,
+            ..Report::default()
         });
         let state = State { serving, active_vcl, version: admin.version.clone(), report };
         self.state.send_if_modified(|old| std::mem::replace(old, state.clone()) != state);

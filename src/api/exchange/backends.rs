@@ -1,6 +1,9 @@
-use crate::api::{Labels, spec::ZoneBalancing};
+use crate::api::{Labels, feed::Tuning, group::ZoneBalancing, spec::is_default};
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, net::IpAddr};
+use std::{
+    collections::BTreeMap,
+    net::{IpAddr, SocketAddr},
+};
 
 /// The group of `spec.backend`.
 pub const DEFAULT_GROUP: &str = "default";
@@ -18,6 +21,8 @@ pub struct Backends {
     pub peers: Vec<Member>,
     /// Labels by node name.
     pub nodes: BTreeMap<String, Labels>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub sharding: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,23 +43,82 @@ pub struct Policy {
     pub dns: Vec<String>,
     /// The port of a member that is known only from DNS, if the spec gives a number.
     pub port: Option<u16>,
+    /// The agent makes members of these.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hosts: Vec<Host>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tuning: Tuning,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Host {
+    /// A DNS name or an address.
+    pub name: String,
+    pub port: u16,
+    pub weight: u16,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Member {
-    /// Valid in VCL, and unique in its group.
+    /// Valid in VCL, and unique in its cluster.
     pub name: String,
     pub ip: IpAddr,
     pub port: u16,
     pub ready: bool,
     pub node: String,
+    /// It is terminating, and so not ready, but still serves.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub draining: bool,
+    /// 1 if absent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub weight: Option<u16>,
+    /// The DNS name that gave the address.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host: String,
+}
+
+impl Backends {
+    /// Whether `backends.vcl` with the vmod is the same for both.
+    pub fn has_outline_of(&self, other: &Self) -> bool {
+        self.sharding == other.sharding && self.groups.keys().eq(other.groups.keys())
+    }
+}
+
+impl Member {
+    /// Ready, and on no node.
+    pub fn new(name: String, address: SocketAddr) -> Self {
+        let (ip, port) = (address.ip(), address.port());
+        Self { name, ip, port, ready: true, node: String::new(), draining: false, weight: None, host: String::new() }
+    }
+
+    /// For one that is known by its address alone.
+    pub fn at(group: &str, address: SocketAddr) -> Self {
+        let name = format!("at__{}_{}", address.ip().to_string().replace(['.', ':'], "-"), address.port());
+        Self::new(Self::name_in(group, name), address)
+    }
+
+    /// A pod can be in several groups.
+    pub fn name_in(group: &str, name: String) -> String {
+        if group == DEFAULT_GROUP { name } else { format!("{group}__{name}") }
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        SocketAddr::new(self.ip, self.port)
+    }
 }
 
 impl Group {
-    /// The port that most members have, and of those the lowest.
-    pub fn usual_port(&self) -> Option<u16> {
-        let mut counts = BTreeMap::<u16, usize>::new();
-        self.members.iter().for_each(|member| *counts.entry(member.port).or_default() += 1);
-        counts.into_iter().rev().max_by_key(|(_, count)| *count).map(|(port, _)| port)
+    /// The members that go into a VCL's text: draining ones only if none is ready.
+    pub fn listed(&self, only_ready: bool) -> impl Iterator<Item = &Member> {
+        let only_ready = only_ready || self.policy.as_ref().is_some_and(|policy| policy.only_ready);
+        let none_ready = self.members.iter().all(|member| !member.ready);
+        self.members.iter().filter(move |member| if member.draining { none_ready } else { member.ready || !only_ready })
     }
+}
+
+/// The port that most members have, and of those the lowest.
+pub fn usual_port<'a>(members: impl IntoIterator<Item = &'a Member>) -> Option<u16> {
+    let mut counts = BTreeMap::<u16, usize>::new();
+    members.into_iter().for_each(|member| *counts.entry(member.port).or_default() += 1);
+    counts.into_iter().rev().max_by_key(|(_, count)| *count).map(|(port, _)| port)
 }

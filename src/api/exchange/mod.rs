@@ -7,9 +7,9 @@ mod backends;
 mod plan;
 mod report;
 
-pub use backends::{Backends, DEFAULT_GROUP, Group, MAX_PARTS, Member, Policy};
+pub use backends::{Backends, DEFAULT_GROUP, Group, Host, MAX_PARTS, Member, Policy, usual_port};
 pub use plan::{Candidate, Plan, REVISION_SLOTS, Revision, RevisionId, Source};
-pub use report::{Failure, Mode, Report};
+pub use report::{Failure, Lookup, Mode, Report};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 

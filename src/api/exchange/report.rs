@@ -1,6 +1,7 @@
 use super::RevisionId;
 use crate::api::status::Problem;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// What one pod runs. It does not change with the backends, which would cost a write per pod.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -14,6 +15,16 @@ pub struct Report {
     pub failure: Option<Failure>,
     /// DNS has overruled the published members.
     pub follows_dns: bool,
+    /// By group, for those with DNS names. Only the first ready pod reports these.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub lookups: BTreeMap<String, Lookup>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lookup {
+    pub members: usize,
+    /// Of the first name whose last lookup failed.
+    pub error: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

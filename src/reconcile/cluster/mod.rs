@@ -25,7 +25,8 @@ use serde_json::{Value, json};
 use std::{collections::HashSet, sync::Arc};
 
 /// What we delete when it is no longer wanted. Old pods may still mount a Secret, so those go with the cluster.
-const PRUNED: [&str; 6] = [
+const PRUNED: [&str; 7] = [
+    component::NO_CACHE_SERVICE,
     component::DISRUPTION_BUDGET,
     component::SERVICE_MONITOR,
     component::DASHBOARD,
@@ -137,17 +138,19 @@ fn needed(cluster: &Cluster, taking_over: bool) -> Vec<Manifest> {
         access::role(cluster, role),
         services::headless(cluster),
         services::cache(cluster),
-        services::no_cache(cluster),
     ];
-    needed.extend(workload::disruption_budget(cluster));
+    needed.extend(services::no_cache(cluster).into_iter().chain(workload::disruption_budget(cluster)));
     needed
 }
 
 /// What it can, and why some of that is left out.
 fn optional(context: &Context, cluster: &Cluster) -> (Vec<Manifest>, Vec<Problem>) {
-    let mut optional: Vec<_> =
-        services::backends_keys(cluster).into_iter().map(|key| services::backends(cluster, key)).collect();
-    optional.extend(monitoring::dashboard(cluster));
+    let mut optional = Vec::from_iter(monitoring::dashboard(cluster));
+    for (name, group) in cluster.groups() {
+        let service = group.service_key(cluster.namespace()).and_then(|key| context.cache.services.get(&key));
+        let twins = services::twins(cluster, name, group, service.as_ref().map(|service| &service.value));
+        optional.extend(twins.into_iter().map(|twin| twin.manifest(cluster)));
+    }
     let mut warnings = Vec::new();
     match monitoring::service_monitor(cluster) {
         Some(_) if !context.cache.service_monitors_served() => {

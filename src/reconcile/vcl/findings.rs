@@ -41,6 +41,10 @@ pub fn findings(cluster: &Cluster, plan: &Plan, pods: &[Reporter<'_>]) -> Findin
     };
 
     let mut warnings = warnings(reports());
+    if cluster.spec.sharding.enabled && reports().any(|report| report.revision.is_some() && report.mode != Mode::Live) {
+        let message = "sharding has no effect: it needs the vmod, and a VCL that includes the supplied backends.vcl";
+        warnings.push(Problem::new("NotSharded", message));
+    }
     if pods.iter().any(|pod| pod.pod.is_legacy()) {
         let need = if cluster.spec.vcl.is_none() { ", and they need spec.vcl" } else { "" };
         let message = format!(
@@ -61,7 +65,8 @@ pub fn findings(cluster: &Cluster, plan: &Plan, pods: &[Reporter<'_>]) -> Findin
 fn warnings<'a>(mut reports: impl Iterator<Item = &'a Report> + Clone) -> Vec<Problem> {
     let no_vmod = reports.clone().find(|report| report.mode == Mode::Generated).map(|report| {
         let message =
-            format!("no vmod fits Varnish {}, so each change of backends costs a VCL compile", report.varnish_version);
+            format!("no vmod fits Varnish {}, so each change of backends costs a VCL compile, and the groups' policies and settings \
+             have no effect", report.varnish_version);
         Problem::new("GeneratedBackends", message)
     });
     let dns = reports.any(|report| report.follows_dns).then(|| {

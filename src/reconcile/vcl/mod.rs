@@ -3,7 +3,7 @@
 mod findings;
 mod plan;
 
-use super::{Context, Findings};
+use super::{Context, Findings, report_of};
 use crate::{
     api::{
         Cluster, Key, Kind, Pod,
@@ -52,7 +52,7 @@ pub async fn reconcile(context: &Context, cluster: &Cluster, status: &Status) ->
 
     let pods = context.cache.cache_pods(cluster);
     let reports = context.published(cluster, &cluster.child(names::reports));
-    let report = |pod: &Pod| exchange::decode(reports.as_ref()?.1["data"][&pod.cache.as_ref()?.uid].as_str()?).ok();
+    let report = |pod: &Pod| report_of(&reports.as_ref()?.1, pod);
     let reporters: Vec<_> =
         pods.iter().filter(|pod| !pod.leaving).map(|pod| Reporter { pod, report: report(pod) }).collect();
     plan::promote(&mut plan, reporters.iter().filter_map(|reporter| reporter.report.as_ref()));

@@ -5,11 +5,17 @@ use crate::support::{items, kube::Kube, text};
 use futures::StreamExt;
 use serde_json::{Value, json};
 
-async fn members(kube: &Kube) -> Vec<String> {
+pub async fn members_of(kube: &Kube, group: &str) -> Vec<String> {
     let describe = |member: &Value| {
-        format!("{}:{}{}", text(&member["name"]), member["port"], if member["ready"] == true { "" } else { " unready" })
+        let state = [("draining", true, " draining"), ("ready", false, " unready")];
+        let state = state.iter().find(|(field, value, _)| member[field] == *value).map_or("", |state| state.2);
+        format!("{}:{}{state}", text(&member["name"]), member["port"])
     };
-    items(&kube.published("backends").await["groups"]["default"]["members"]).iter().map(describe).collect()
+    items(&kube.published("backends").await["groups"][group]["members"]).iter().map(describe).collect()
+}
+
+async fn members(kube: &Kube) -> Vec<String> {
+    members_of(kube, "default").await
 }
 
 #[tokio::test]
@@ -29,6 +35,9 @@ async fn members_follow_pods_and_the_condition_says_why_there_are_none() {
     kube.patch("Pod", "b/status", json!({"status": {"phase": "Succeeded"}})).await;
     kube.delete("Pod", "c").await;
     kube.patch("Pod", "d", json!({"metadata": {"labels": {"app": "other"}}})).await;
+    eventually!(members(&kube).await, ["a:8080 unready", "c:8080 draining"]);
+    kube.expect("BackendsReady", "OnlyTerminatingBackends").await;
+    kube.patch("Pod", "c/status", json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}})).await;
     eventually!(members(&kube).await, ["a:8080 unready"]);
     kube.expect("BackendsReady", "NoReadyBackends").await;
 
@@ -66,7 +75,7 @@ async fn backends_come_from_other_namespaces_with_their_nodes_labels_and_never_f
     other.put_pod("far", "10.0.0.2", json!({})).await;
     kube.change_cluster(json!({"backend": {"namespaces": [""]}})).await;
     other.delete("Pod", "web").await;
-    eventually!(members(&kube).await, ["far:80"]);
+    eventually!(members(&kube).await, ["far:80", "web:80 draining"]);
 }
 
 #[tokio::test]

@@ -3,6 +3,7 @@
 
 mod backends;
 mod crd;
+mod groups;
 mod leadership;
 mod monitoring;
 pub mod operator;

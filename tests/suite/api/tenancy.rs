@@ -74,6 +74,13 @@ async fn naming_another_namespace_takes_the_authors_own_rights_there() {
         other.grant(&kube, group, resource, &[verb]).await;
         assert_eq!(tenant.refusal(change).await.is_empty(), resource != "pods");
     }
+    let named = |source: Value| json!({"spec": {"backends": [merged(json!({"name": "a", "port": 80}), source)]}});
+    for source in [
+        json!({"selector": {}, "namespaces": ["kube-system"]}),
+        json!({"service": {"name": "a", "namespace": "kube-system"}}),
+    ] {
+        assert!(tenant.refusal(named(source)).await.ends_with("in kube-system"));
+    }
     assert!(tenant.refusal(backends_in(&[""])).await.ends_with("in all namespaces"));
 
     // The last of as many as the policy can check, and one more.
@@ -92,7 +99,10 @@ async fn what_an_administrator_has_granted_stays_and_cannot_be_widened() {
     let tenant = kube.tenant().await;
     let dashboard = json!({"grafanaDashboard": {"enabled": true, "namespace": "grafana", "datasourceName": "a"}});
     kube.create_cluster(json!({"backend": {"namespaces": ["kube-system"]}, "monitoring": dashboard})).await;
-    assert_eq!(tenant.refusal(json!({"spec": {"replicas": 3}})).await, "");
+    assert_eq!(
+        tenant.refusal(json!({"spec": {"replicas": 3, "backends": [{"name": "a", "service": {"name": "a"}}]}})).await,
+        ""
+    );
     for wider in [
         json!({"spec": {"backend": {"selector": {"app": null}}}}),
         json!({"spec": {"monitoring": {"grafanaDashboard": {"labels": {"a": "b"}}}}}),

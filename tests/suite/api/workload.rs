@@ -26,8 +26,10 @@ async fn a_new_cluster_costs_one_write_per_object_and_one_of_status_and_a_restar
     operator.idle().await;
     let mut sent = requests(&kube);
     sent.sort();
-    let backends_service =
-        varnish_operator::api::names::backends_service(&varnish_operator::api::Key::new(&kube.namespace, "cache"));
+    let backends_service = varnish_operator::api::names::backends_service(
+        &varnish_operator::api::Key::new(&kube.namespace, "cache"),
+        "default",
+    );
     let expected = [
         "create configmaps/cache.varnish-operator.backends",
         "create configmaps/cache.varnish-operator.plan",

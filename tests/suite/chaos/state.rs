@@ -117,6 +117,13 @@ impl Stored {
                 dashboard_namespace.into_iter().cloned().collect(),
             ),
         ];
+        if spec["backends"].is_array() {
+            pairs.push((
+                "the Service's members",
+                status["backends"][1]["total"].clone(),
+                json!(self.backends(namespace).len()),
+            ));
+        }
         if spec["vcl"].is_object() {
             let source = self.find("ConfigMap", namespace, &changes::config_map(name));
             pairs.push(("VCL", newest["data"].clone(), source["data"].clone()));

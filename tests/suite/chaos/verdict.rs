@@ -125,7 +125,10 @@ impl Verdict {
             write.request_object["data"]["document.json"].as_str().filter(|_| name.ends_with(".backends"))
         {
             self.member_lists += 1;
-            if !ANCHORS.iter().all(|anchor| list.contains(anchor)) {
+            let groups = serde_json::from_str::<serde_json::Value>(list).unwrap()["groups"].take();
+            let is_whole =
+                |group: &serde_json::Value| ANCHORS.iter().all(|anchor| group["members"].to_string().contains(anchor));
+            if !groups.as_object().is_some_and(|groups| groups.values().all(is_whole)) {
                 self.violations.push(format!("{} has a partial list: {list}", write.describe()));
             }
         }

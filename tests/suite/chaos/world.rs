@@ -136,7 +136,10 @@ impl World {
         for name in changes::CLUSTERS {
             changes::create(&busy, name, json!({"replicas": 0})).await;
         }
-        changes::create(&real, "cache", json!({})).await;
+        let ports = json!([{"port": 80, "targetPort": "http"}]);
+        real.create("Service", "web", json!({"spec": {"selector": {"app": "web"}, "ports": ports}})).await;
+        let backends = json!([{"name": "sliced", "service": {"name": "web"}, "policy": "LeastRequests"}]);
+        changes::create(&real, "cache", json!({"backends": backends, "sharding": {"enabled": true}})).await;
 
         let (mut random, mut replicas) = (fastrand::Rng::with_seed(seed), Vec::new());
         for number in 0..3 {

@@ -1,6 +1,12 @@
 //! Two replicas under Prometheus' eye, and life with none.
 
-use crate::support::{free_port, http::Site, items, kube::Kube, setting, text};
+use crate::support::{
+    free_port,
+    http::{Load, Site},
+    items,
+    kube::{Kube, own_vcl},
+    merged, setting, text,
+};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::{Value, json};
 use std::{process::Stdio, time::Duration};
@@ -58,31 +64,38 @@ async fn prometheus_finds_both_replicas_and_the_cache_pod_and_every_dashboard_qu
 
 #[tokio::test]
 async fn with_no_operator_pods_come_back_and_follow_their_backends_and_a_cluster_can_be_applied() {
-    let kube = Kube::alone().await;
-    let late = kube.another_namespace().await;
-    kube.create_cluster(json!({})).await;
-    kube.start_backend("old", json!({})).await;
-    kube.serving().await;
-    kube.scale_operator(0).await;
-    late.create_cluster(json!({"replicas": 0})).await;
+    let live = Kube::alone().await;
+    let (templated, far) = (live.another_namespace().await, live.another_namespace().await);
+    let files = json!({"main.vcl": include_str!("../../data/main.vcl"), "backends.vcl.tmpl": include_str!("../../data/backends.vcl.tmpl")});
+    templated.create("ConfigMap", "vcl", json!({"data": files})).await;
+    far.start_deployment(json!({"lifecycle": {"preStop": {"sleep": {"seconds": 8}}}})).await;
+    let service = json!({"name": "web", "namespace": far.namespace});
+    live.create_cluster(json!({"backend": {"selector": null, "port": null, "service": service}})).await;
+    templated.create_cluster(merged(own_vcl(), json!({"backend": {"namespaces": [far.namespace]}}))).await;
+    let (_, template_site) = tokio::join!(live.serving(), templated.serving());
+    // A template has no retries, so it needs the time after which DNS may remove a member that still answers.
+    let dns_is_trusted = tokio::time::sleep(Duration::from_secs(36));
+    live.scale_operator(0).await;
+    far.create_cluster(json!({"replicas": 0})).await;
 
-    let before = kube.pod_uids().await;
-    kube.delete("Pod", "cache-varnish-0").await;
-    eventually!(kube.pod_uids().await, |now| now.len() == 1 && *now != before);
-    let site = kube.pod_site("cache-varnish-0", 6081).await;
-    assert_eq!(site.answering().await, ["old"]);
-
-    let load = site.load(Duration::from_millis(50));
-    kube.start_backend("fresh", json!({})).await;
-    eventually!(site.answering().await, ["fresh", "old"]);
-    kube.delete("Pod", "old").await;
+    let before = live.pod_uids().await;
+    live.delete("Pod", "cache-varnish-0").await;
+    eventually!(live.pod_uids().await, |now| now.len() == 1 && *now != before);
+    let sites = [tokio::join!(live.pod_site("cache-varnish-0", 6081), dns_is_trusted).0, template_site];
+    let load = Load::join(sites.iter().map(|site| site.load(Duration::from_millis(20))));
+    let fresh = far.roll_deployment().await;
+    for site in &sites {
+        eventually!(site.answering().await, fresh);
+    }
     let members =
-        async || kube.in_varnish("cache-varnish-0", "cat /run/varnish-operator/members/default").await.unwrap();
-    eventually!(members().await, |members| members.starts_with("dns__") && members.lines().count() == 1);
+        async || live.in_varnish("cache-varnish-0", "cat /run/varnish-operator/members/default.json").await.unwrap();
+    eventually!(members().await, |members| members.matches("\"at__").count() == 2 && !members.contains("\"web-"));
 
-    kube.scale_operator(2).await;
-    eventually!(members().await, |members| members.starts_with("fresh ") && members.lines().count() == 1);
+    live.scale_operator(2).await;
+    eventually!(members().await, |members| members.matches("\"web-").count() == 2 && !members.contains("\"at__"));
     load.assert_no_failure().await;
-    late.expect("Ready", "ScaledToZero").await;
-    kube.delete("VarnishCluster", "cache").await;
+    far.expect("Ready", "ScaledToZero").await;
+    for kube in [live, templated, far] {
+        kube.delete("Namespace", &kube.namespace).await;
+    }
 }

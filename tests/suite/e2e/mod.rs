@@ -1,6 +1,7 @@
 //! Scenarios on the embedded cluster: real pods, and the operator as the chart installs it.
 
 mod availability;
+mod groups;
 mod serving;
 mod updates;
 

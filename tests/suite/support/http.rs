@@ -11,7 +11,7 @@ use std::{
     fmt::Display,
     sync::{
         Arc,
-        atomic::{AtomicBool, Ordering},
+        atomic::{AtomicBool, AtomicUsize, Ordering},
     },
     time::{Duration, Instant},
 };
@@ -92,39 +92,49 @@ impl Site {
     }
 
     fn load_with(&self, pause: Duration, longest: Duration, connection: &'static str) -> Load {
-        let (site, stop, start) = (self.clone(), Arc::new(AtomicBool::new(false)), Instant::now());
-        let stopped = stop.clone();
+        let (site, tally, start) = (self.clone(), Arc::new(Tally::default()), Instant::now());
+        let shared = tally.clone();
         let task = tokio::spawn(async move {
-            let (mut sent, mut failed) = (0, Vec::new());
-            while !stopped.load(Ordering::Relaxed) && start.elapsed() < longest {
-                failed.extend(
-                    Some(site.send("GET", "/", &[("cookie", "a=b"), ("connection", connection)], "").await)
-                        .filter(|reply| reply.status != 200),
-                );
-                sent += 1;
-                tokio::time::sleep(pause).await;
+            let mut failed = Vec::new();
+            while !shared.stop.load(Ordering::Relaxed) && start.elapsed() < longest {
+                let reply = site.send("GET", "/", &[("cookie", "a=b"), ("connection", connection)], "").await;
+                failed.extend(Some(reply).filter(|reply| reply.status != 200));
+                shared.sent.fetch_add(1, Ordering::Relaxed);
+                if !pause.is_zero() {
+                    tokio::time::sleep(pause).await;
+                }
             }
-            (sent, failed)
+            failed
         });
-        Load { stop, task }
+        Load(vec![(tally, task)])
     }
 }
 
-pub struct Load {
-    stop: Arc<AtomicBool>,
-    task: JoinHandle<(usize, Vec<Reply>)>,
+#[derive(Default)]
+struct Tally {
+    stop: AtomicBool,
+    sent: AtomicUsize,
 }
 
+pub struct Load(Vec<(Arc<Tally>, JoinHandle<Vec<Reply>>)>);
+
 impl Load {
-    pub async fn assert_no_failure(self) {
-        self.stop.store(true, Ordering::Relaxed);
-        let (sent, failed) = self.task.await.unwrap();
-        println!("{} of {sent} requests failed", failed.len());
-        assert!(
-            sent > 0 && failed.is_empty(),
-            "{} of {sent} requests failed, the first with {:?}",
-            failed.len(),
-            failed.first()
-        );
+    pub fn join(loads: impl IntoIterator<Item = Self>) -> Self {
+        Self(loads.into_iter().flat_map(|load| load.0).collect())
+    }
+
+    pub fn sent(&self) -> usize {
+        self.0.iter().map(|(tally, _)| tally.sent.load(Ordering::Relaxed)).sum()
+    }
+
+    pub async fn assert_no_failure(mut self) {
+        let mut failed = Vec::new();
+        for (tally, task) in &mut self.0 {
+            tally.stop.store(true, Ordering::Relaxed);
+            failed.extend(task.await.unwrap());
+        }
+        let outcome = format!("{} of {} requests failed", failed.len(), self.sent());
+        println!("{outcome}");
+        assert!(self.sent() > 0 && failed.is_empty(), "{outcome}, the first with {:?}", failed.first());
     }
 }

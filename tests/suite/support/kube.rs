@@ -25,6 +25,7 @@ fn api_version(kind: &str) -> &'static str {
         "Role" | "RoleBinding" | "ClusterRole" | "ClusterRoleBinding" => "rbac.authorization.k8s.io/v1",
         "PodDisruptionBudget" => "policy/v1",
         "HorizontalPodAutoscaler" => "autoscaling/v1",
+        "EndpointSlice" => "discovery.k8s.io/v1",
         "Lease" => "coordination.k8s.io/v1",
         "ServiceMonitor" => "monitoring.coreos.com/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",

@@ -29,6 +29,7 @@ macro_rules! eventually {
 }
 
 pub mod audit;
+mod deployment;
 pub mod http;
 pub mod kube;
 pub mod pods;

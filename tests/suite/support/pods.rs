@@ -12,6 +12,22 @@ pub fn is_ready(pod: &Value) -> bool {
             .any(|condition| condition["type"] == "Ready" && condition["status"] == "True")
 }
 
+/// A container that answers at once and keeps its connections: varnishd, with its pod's name as every reply. The
+/// header `serial` differs each time.
+pub fn fast_backend() -> Value {
+    let vcl = "vcl 4.1; backend default none; sub vcl_recv { return (synth(200)); } \
+               sub vcl_synth { set resp.body = server.hostname; set resp.http.serial = req.xid; return (deliver); }";
+    let script =
+        format!("echo '{vcl}' >/tmp/main.vcl && exec varnishd -F -j none -n /tmp/work -l 2m -a :8080 -f /tmp/main.vcl");
+    json!({
+        "name": "web",
+        "image": "localhost/varnish:bookworm",
+        "command": ["sh", "-c", script],
+        "ports": [{"name": "http", "containerPort": 8080}],
+        "startupProbe": {"httpGet": {"port": 8080}, "periodSeconds": 1, "failureThreshold": 60},
+    })
+}
+
 impl Kube {
     /// A running, ready pod with the label `app=web`, where no kubelet would make it so.
     pub async fn put_pod(&self, name: &str, ip: &str, changes: Value) -> Value {

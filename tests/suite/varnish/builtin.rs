@@ -37,24 +37,6 @@ async fn heartbeat_always_answers_and_liveness_needs_a_backend() {
 }
 
 #[tokio::test]
-async fn a_get_is_retried_on_another_member_and_a_post_is_not() {
-    let (a, mut b, mut c) = (Origin::start("a").await, Origin::start("b").await, Origin::start("c").await);
-    let pod = builtin(&[&a, &b, &c]).await;
-    b.kill().await;
-    c.kill().await;
-    // Side by side, so that the shared cursor moves between a fetch's tries.
-    for answers in futures::future::join_all([(); 8].map(|()| pod.site.answering())).await {
-        assert_eq!(answers, ["a"]);
-    }
-    let mut statuses = Vec::new();
-    for _ in 0..3 {
-        statuses.push(pod.site.send("POST", "/", &[("connection", "close")], "").await.status);
-    }
-    statuses.sort();
-    assert_eq!(statuses, [200, 503, 503]);
-}
-
-#[tokio::test]
 async fn an_expired_object_is_served_only_when_its_backend_fails() {
     let mut a = Origin::start("a").await;
     let version = |a: &Origin, tag| {

@@ -82,27 +82,6 @@ async fn members_change_while_a_compile_blocks_the_admin_cli() {
 }
 
 #[tokio::test]
-async fn changes_reloads_and_discards_under_load_fail_no_request_and_leave_nothing_behind() {
-    let origins = futures::future::join_all(["a", "b", "c"].map(Origin::start)).await;
-    let pod = CachePod::serving(&live_vcl(""), &[&origins[0]]).await;
-    let (child, load) = (pod.child().await, pod.site.load(Duration::ZERO));
-    for change in 0..500 {
-        let member = |n: usize| Member { name: format!("m{n}"), ..origins[n % 3].member.clone() };
-        pod.set_members((change..change + 3).map(member).collect());
-        if change % 100 == 0 {
-            pod.want(&[&live_vcl(&format!("probe default {{ .initial = 3; }} # {change}"))]);
-        }
-        assert_eq!(pod.site.pass().await.status, 200);
-        tokio::time::sleep(Duration::from_millis(8)).await;
-    }
-    pod.run(&live_vcl("")).await;
-    eventually!(pod.loaded().await, 1);
-    load.assert_no_failure().await;
-    eventually!(pod.admin().await.probed_health(&pod.active_vcl()).await.unwrap().len(), 4);
-    assert_eq!(pod.child().await, child);
-}
-
-#[tokio::test]
 async fn a_vcl_that_goes_cold_warm_and_away_takes_its_thread_and_backends_along() {
     let (a, b) = (Origin::start("a").await, Origin::start("b").await);
     let mut pod = CachePod::serving(&live_vcl("probe default { .initial = 3; }"), &[&a]).await;
@@ -133,7 +112,7 @@ async fn a_malformed_members_file_keeps_the_old_members_and_fails_a_new_vcl_clea
     let mut pod = CachePod::serving(&live_vcl(""), &[&a]).await;
     let child = pod.child().await;
     pod.stop_agent().await;
-    fs::write(pod.layout.run_dir.join("members/default"), "b 127.0.0.1:1\nnonsense\n").unwrap();
+    fs::write(pod.layout.run_dir.join("members/default.json"), "{\"members\": [\nnonsense").unwrap();
     eventually!(pod.log(), |log| log.contains("keeping the old members") && log.contains("line 2"));
     let refused =
         pod.admin().await.run(&["vcl.load", "next", pod.layout.vcl_dir.join("main.vcl").to_str().unwrap()]).await;

@@ -30,6 +30,11 @@ pub struct Script {
     pub delay: Duration,
     /// `METHOD PATH BODY` of each request.
     pub seen: Vec<String>,
+    pub last_headers: http::HeaderMap,
+    /// By path, in place of the name.
+    pub bodies: Vec<(&'static str, &'static str)>,
+    /// Requests for `/slow` that have begun.
+    pub waiting: usize,
 }
 
 impl Origin {
@@ -40,8 +45,7 @@ impl Origin {
     pub async fn start_at(name: &str, address: SocketAddr) -> Self {
         let listener = TcpListener::bind(address).await.unwrap();
         let address = listener.local_addr().unwrap();
-        let member =
-            Member { name: name.into(), ip: address.ip(), port: address.port(), ready: true, node: String::new() };
+        let member = Member::new(name.into(), address);
         let script = Arc::<Mutex<Script>>::default();
         let (name, shared) = (name.to_owned(), script.clone());
         let server = tokio::spawn(async move {
@@ -50,6 +54,7 @@ impl Origin {
                 let (name, script) = (name.clone(), shared.clone());
                 let service = service_fn(move |request| answer(name.clone(), script.clone(), request));
                 connections.spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+                while connections.try_join_next().is_some() {}
             }
         });
         Self { member, script, server: AbortOnDropHandle::new(server) }
@@ -59,6 +64,11 @@ impl Origin {
     pub async fn kill(&mut self) {
         self.server.abort();
         _ = (&mut self.server).await;
+    }
+
+    /// Of the last request.
+    pub fn header(&self, name: &str) -> String {
+        self.script.lock().last_headers.get(name).map_or("", |value| value.to_str().unwrap()).to_owned()
     }
 
     pub fn requests(&self) -> usize {
@@ -74,11 +84,14 @@ async fn answer(
     let (head, body) = request.into_parts();
     let body = String::from_utf8(body.collect().await?.to_bytes().into())?;
     if head.uri == "/slow" {
+        script.lock().waiting += 1;
         let delay = script.lock().delay;
         tokio::time::sleep(delay).await;
     }
     let mut script = script.lock();
     script.seen.push(format!("{} {} {body}", head.method, head.uri));
+    let name = script.bodies.iter().find(|(path, _)| head.uri == *path).map_or(name, |(_, body)| (*body).to_owned());
+    script.last_headers = head.headers;
     let response = Response::builder().status(script.status.unwrap_or(200));
     Ok(script
         .headers

@@ -12,8 +12,9 @@ use std::{
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use varnish_operator::{
-    agent::{CurrentBackends, Layout, State, Wanted, loader::Loader, members},
+    agent::{CurrentBackends, Identity, Layout, State, Wanted, dns, loader::Loader, members},
     api::{
+        Key,
         exchange::{Backends, DEFAULT_GROUP, Group, Member, Report},
         status::Problem,
     },
@@ -25,13 +26,17 @@ const SECRET: &[u8] = b"not text: \xff\x00\n";
 
 pub struct CachePod {
     pub site: Site,
+    /// As its peers know it.
+    pub member: Member,
+    pub resolved: watch::Sender<dns::Resolved>,
     pub layout: Layout,
     pub state: watch::Sender<State>,
     wanted: watch::Sender<Wanted>,
     backends: watch::Sender<CurrentBackends>,
     agent: Option<AbortOnDropHandle<()>>,
     varnishd: Child,
-    command: Command,
+    /// For the next start.
+    pub command: Command,
     dir: tempfile::TempDir,
 }
 
@@ -66,6 +71,16 @@ pub fn vcl(files: &[(&str, &str)]) -> Source {
 /// On the live path, with `rest` after the include.
 pub fn live_vcl(rest: &str) -> Source {
     vcl(&[("main.vcl", &format!("vcl 4.1;\ninclude \"backends.vcl\";\n{rest}\n"))])
+}
+
+/// `settings` are those of a group in the spec.
+pub fn group(origins: &[&Origin], settings: serde_json::Value) -> Group {
+    let policy = serde_json::from_value(serde_json::json!({"tuning": settings})).unwrap();
+    Group { members: origins.iter().map(|origin| origin.member.clone()).collect(), policy: Some(policy) }
+}
+
+pub fn groups<const N: usize>(groups: [(&str, Group); N]) -> Backends {
+    Backends { groups: groups.map(|(name, group)| (name.to_owned(), group)).into(), ..Backends::default() }
 }
 
 impl CachePod {
@@ -110,6 +125,8 @@ impl CachePod {
         command.process_group(0).stdout(Stdio::null()).stderr(fs::File::create(root.join("log")).unwrap());
         let mut pod = Self {
             site: Site::new(format!("127.0.0.1:{port}")),
+            member: Member::new(format!("cache-{port}"), ([127, 0, 0, 1], port).into()),
+            resolved: watch::Sender::default(),
             layout,
             state: watch::Sender::default(),
             wanted: watch::Sender::default(),
@@ -125,11 +142,19 @@ impl CachePod {
 
     pub fn start_agent(&mut self) {
         self.state = watch::Sender::default();
-        let (layout, current, fed) = (self.layout.clone(), self.backends.subscribe(), watch::Sender::default());
+        let (layout, published, resolved) = (self.layout.clone(), self.backends.subscribe(), self.resolved.clone());
+        let (current, fed, pod_name) = (watch::Sender::default(), watch::Sender::default(), self.member.name.clone());
+        let identity = Identity { cluster: Key::new("", ""), pod_name, pod_uid: String::new(), node: "here".into() };
         let loader =
             Loader::new(layout.clone(), String::new(), self.wanted.subscribe(), fed.subscribe(), self.state.clone());
-        let agent =
-            async move { tokio::join!(loader.run(), async { members::feed(&layout, current, &fed).await.unwrap() }).0 };
+        let agent = async move {
+            let feed = async { members::feed(&layout, &identity, current.subscribe(), &fed).await.unwrap() };
+            tokio::join!(
+                loader.run(),
+                feed,
+                dns::complete(&layout, &identity.pod_name, published, &current, &resolved)
+            );
+        };
         self.agent = Some(AbortOnDropHandle::new(tokio::spawn(agent)));
     }
 
@@ -145,7 +170,11 @@ impl CachePod {
 
     pub fn set_members(&self, members: Vec<Member>) {
         let groups = [(DEFAULT_GROUP.into(), Group { members, policy: None })].into();
-        self.backends.send_replace(Some(Arc::new(Backends { groups, ..Backends::default() })));
+        self.publish(Backends { groups, ..Backends::default() });
+    }
+
+    pub fn publish(&self, backends: Backends) {
+        self.backends.send_replace(Some(Arc::new(backends)));
     }
 
     /// The best first.
@@ -217,7 +246,7 @@ impl CachePod {
 impl Drop for CachePod {
     fn drop(&mut self) {
         if std::thread::panicking() {
-            eprintln!("{:#?}\nvarnishd said:\n{}", self.state.borrow(), self.log());
+            eprintln!("{:?}\nvarnishd said:\n{}", *self.state.borrow(), self.log());
         }
         self.stop_varnishd();
     }

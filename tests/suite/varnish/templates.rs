@@ -6,7 +6,7 @@ use super::{
 };
 use std::time::Duration;
 use varnish_operator::{
-    api::{Pod, PodLabels, exchange::Mode, spec::Port},
+    api::{Pod, PodLabels, exchange::Mode, group::Port},
     backends::select,
     vcl::Source,
 };
@@ -99,6 +99,7 @@ async fn every_pod_name_compiles() {
         &long,
     ];
     let pod = |(at, name): (usize, &&str)| Pod {
+        weight: 1,
         key: varnish_operator::api::Key::new(&format!("n{at}"), name),
         labels: PodLabels::default(),
         ip: Some(a.member.ip),
@@ -109,7 +110,8 @@ async fn every_pod_name_compiles() {
         leaving: false,
         cache: None,
     };
-    let members = select(&names.iter().enumerate().map(pod).collect::<Vec<_>>(), &Port::Number(a.member.port)).members;
+    let members =
+        select("default", &names.iter().enumerate().map(pod).collect::<Vec<_>>(), &Port::Number(a.member.port)).members;
     assert_eq!(members.len(), names.len());
     let pod = CachePod::start(&[]);
     pod.set_members(members);

@@ -1,16 +1,18 @@
 //! What varnishd calls. Each function catches panics, which would otherwise end the child and its cache.
 
 use super::{
-    Vcl,
-    vrt::{self, Ctx, Director, Opaque, Private, Text},
+    Task, Vcl,
+    task::bytes,
+    vrt::{self, Constant, Ctx, Director, Opaque, Private, Text},
 };
-use crate::follow::{Follower, Group};
+use crate::{follow::Follower, group::Group, load::Fetch};
 use std::{
     ffi::{CStr, CString, c_int, c_uint},
     mem::MaybeUninit,
     panic::{AssertUnwindSafe, catch_unwind},
     ptr::{null, null_mut},
     sync::{Arc, atomic::Ordering},
+    time::Instant,
 };
 
 include!(concat!(env!("OUT_DIR"), "/description.rs"));
@@ -32,7 +34,7 @@ struct Object {
     default_slot: *mut *const Director,
 }
 
-fn guarded<T>(on_panic: T, body: impl FnOnce() -> T) -> T {
+pub(super) fn guarded<T>(on_panic: T, body: impl FnOnce() -> T) -> T {
     catch_unwind(AssertUnwindSafe(body)).unwrap_or(on_panic)
 }
 
@@ -138,6 +140,49 @@ unsafe extern "C" fn backend(_: &Ctx, object: &Object) -> *const Director {
     object.director
 }
 
+unsafe extern "C" fn owns(ctx: &Ctx, object: &Object, key: Text) -> c_uint {
+    // SAFETY: a VCL string is null or ends in NUL, and outlives this call.
+    let key = unsafe { bytes(key) };
+    guarded(true, || object.group.owns(&Task(ctx), key.unwrap_or_default())).into()
+}
+
+unsafe extern "C" fn admit(ctx: &Ctx, object: &Object, client: Text) -> c_uint {
+    // SAFETY: as in `owns`.
+    let client = unsafe { bytes(client) };
+    guarded(false, || object.group.admit(&Task(ctx), client.unwrap_or_default())).into()
+}
+
+/// False outside a fetch.
+fn with_fetch(ctx: &Ctx, step: impl FnOnce(&mut Fetch) -> bool) -> c_uint {
+    guarded(false, || Task(ctx).fetch().is_some_and(|fetch| step(&mut fetch.borrow_mut()))).into()
+}
+
+/// An error after this is not the member's.
+unsafe extern "C" fn fetch_answered(ctx: &Ctx) {
+    with_fetch(ctx, |fetch| {
+        fetch.answered();
+        true
+    });
+}
+
+/// Counts a failure against the member that was tried last, and says whether its group allows a retry.
+unsafe extern "C" fn fetch_failed(ctx: &Ctx) -> c_uint {
+    with_fetch(ctx, |fetch| fetch.fail(Instant::now()))
+}
+
+/// Forgets the tries so far.
+unsafe extern "C" fn start_fetch(ctx: &Ctx, for_peer: c_uint) {
+    with_fetch(ctx, |fetch| {
+        fetch.start_over();
+        fetch.for_peer = for_peer != 0;
+        true
+    });
+}
+
+unsafe extern "C" fn fetch_is_for_peer(ctx: &Ctx) -> c_uint {
+    with_fetch(ctx, |fetch| fetch.for_peer)
+}
+
 unsafe extern "C" fn fini(slot: &mut *mut Object) {
     guarded((), || {
         // SAFETY: Varnish calls this once, and only for an object that `init` has stored. The default slot is as
@@ -147,7 +192,7 @@ unsafe extern "C" fn fini(slot: &mut *mut Object) {
             if let Some(default) = object.default_slot.as_mut().filter(|default| **default == object.director) {
                 *default = null();
             }
-            object.group.ring.clear();
+            object.group.roster.clear();
             vrt::VRT_DelDirector(&mut object.director);
         }
     });
@@ -163,23 +208,13 @@ unsafe fn group_of<'a>(director: *const Director) -> &'a Group {
 unsafe extern "C" fn healthy(ctx: *const Ctx, director: *const Director, _changed: *mut f64) -> c_uint {
     // SAFETY: Varnish passes a live context and our own director.
     let (ctx, group) = unsafe { (&*ctx, group_of(director)) };
-    guarded(0, || group.ring.any(|backend| backend.if_healthy(ctx).is_some()).into())
+    guarded(false, || group.is_healthy(&Task(ctx))).into()
 }
 
 unsafe extern "C" fn resolve(ctx: *const Ctx, director: *const Director) -> *const Director {
     // SAFETY: Varnish passes a live context and our own director.
     let (ctx, group) = unsafe { (&*ctx, group_of(director)) };
-    guarded(null(), || {
-        let in_fetch = !ctx.bo.is_null() && ctx.req.is_null();
-        // SAFETY: a fetch has task storage, which starts zeroed and outlives its retries; null if it is full.
-        let memory = in_fetch.then(|| unsafe { vrt::VRT_priv_task(ctx, director.cast()).as_mut() }).flatten();
-        let previous = memory.as_ref().map(|memory| memory.length as usize).filter(|id| *id != 0);
-        let Some((id, backend)) = group.ring.pick(previous, |backend| backend.if_healthy(ctx)) else { return null() };
-        if let Some(memory) = memory {
-            memory.length = id as _;
-        }
-        backend
-    })
+    guarded(None, || group.resolve(&Task(ctx))).unwrap_or(null())
 }
 
 unsafe extern "C" fn director_event(director: *const Director, event: c_uint) {
@@ -194,11 +229,6 @@ unsafe extern "C" fn destroy(director: *const Director) {
     guarded((), || drop(unsafe { Arc::from_raw((*director).private.cast::<Group>()) }));
 }
 
-#[repr(transparent)]
-struct Constant<T>(T);
-// SAFETY: we use it only for tables that nobody writes to, of pointers to functions and constant strings.
-unsafe impl<T> Sync for Constant<T> {}
-
 static METHODS: Constant<vrt::Methods> = Constant(vrt::Methods {
     magic: vrt::METHODS_MAGIC,
     kind: NAME.as_ptr(),
@@ -212,10 +242,6 @@ static METHODS: Constant<vrt::Methods> = Constant(vrt::Methods {
     destroy,
     panic_list: [null(); 2],
 });
-
-/// In the order of the C struct in build.rs.
-static TABLE: Constant<[Opaque; 5]> =
-    Constant([vcl_event as Opaque, init as Opaque, fini as Opaque, backend as Opaque, make_default as Opaque]);
 
 #[unsafe(export_name = "Vmod_varnish_operator_Data")]
 static DATA: Constant<vrt::VmodData> = Constant(vrt::VmodData {

@@ -3,6 +3,9 @@
 
 mod entry;
 mod handles;
+mod task;
 mod vrt;
 
 pub use handles::{Backend, Vcl};
+pub use task::Task;
+pub use vrt::Director;

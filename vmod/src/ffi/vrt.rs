@@ -9,12 +9,21 @@ pub const CTX_MAGIC: c_uint = 0x6bb8_f0db;
 pub const ENDPOINT_MAGIC: c_uint = 0xcc41_9347;
 pub const BACKEND_MAGIC: c_uint = 0x4799_ce6c;
 pub const METHODS_MAGIC: c_uint = 0x4ec0_c4bb;
+pub const PROBE_MAGIC: c_uint = 0x8499_8490;
+pub const PRIVATE_METHODS_MAGIC: c_uint = 0xcea5_ff99;
 pub const CONF_MAGIC: c_uint = 0x7406_c509;
 
 pub const EVENT_LOAD: c_uint = 0;
 pub const EVENT_WARM: c_uint = 1;
 pub const EVENT_COLD: c_uint = 2;
 pub const EVENT_DISCARD: c_uint = 3;
+
+pub const HEADER_OF_REQ: c_uint = 0;
+pub const HEADER_OF_BEREQ: c_uint = 4;
+
+pub const TLS_ENABLE: c_uint = 1;
+pub const TLS_NO_VERIFY: c_uint = 4;
+pub const TLS_VERIFY_HOST: c_uint = 8;
 
 /// "Use the runtime parameter".
 pub const DEFAULT_TIMEOUT: f64 = if cfg!(vrt15) { 0.0 } else { -1.0 };
@@ -59,7 +68,31 @@ pub struct BackendSpec {
     pub authority: Text,
     pub timeouts: [f64; if cfg!(vrt15) { 3 } else { 4 }],
     pub limits: [c_uint; if cfg!(vrt15) { 2 } else { 3 }],
-    pub probe: Opaque,
+    pub probe: *const Probe,
+}
+
+/// A zero stands for Varnish's default.
+#[repr(C)]
+#[derive(Default)]
+pub struct Probe {
+    pub magic: c_uint,
+    pub url: Text,
+    pub request: Text,
+    pub timeout: f64,
+    pub interval: f64,
+    pub expected_status: c_uint,
+    pub window: c_uint,
+    pub threshold: c_uint,
+    pub initial: c_uint,
+    // 7.1 does not read this far.
+    pub expects_close: c_uint,
+}
+
+#[repr(C)]
+pub struct Header {
+    pub of: c_uint,
+    /// A byte with the length of the rest, the name, and a colon.
+    pub name: Text,
 }
 
 /// The start of `struct director`; only ever behind a pointer.
@@ -88,8 +121,20 @@ pub struct Methods {
 pub struct Private {
     pub pointer: *mut c_void,
     pub length: c_long,
-    pub methods: Opaque,
+    pub methods: *const PrivateMethods,
 }
+
+#[repr(C)]
+pub struct PrivateMethods {
+    pub magic: c_uint,
+    pub kind: Text,
+    pub fini: unsafe extern "C" fn(*const Ctx, *mut c_void),
+}
+
+#[repr(transparent)]
+pub struct Constant<T>(pub T);
+// SAFETY: we use it only for tables that nobody writes to, of pointers to functions and constant strings.
+unsafe impl<T> Sync for Constant<T> {}
 
 /// The start of `struct VCL_conf`, which every compiled VCL exports; only ever behind a pointer.
 #[repr(C)]
@@ -135,6 +180,12 @@ unsafe extern "C" {
     pub fn VRT_VCL_Prevent_Discard(ctx: *const Ctx, description: Text) -> Opaque;
     pub fn VRT_VCL_Allow_Discard(reference: *mut Opaque);
     pub fn VRT_priv_task(ctx: *const Ctx, id: Opaque) -> *mut Private;
+    pub fn VRT_GetHdr(ctx: *const Ctx, header: *const Header) -> Text;
+    pub fn VRT_SetHdr(ctx: *const Ctx, header: *const Header, value: Text, more: Opaque);
+    pub fn VRT_r_req_url(ctx: *const Ctx) -> Text;
+    pub fn VRT_r_bereq_url(ctx: *const Ctx) -> Text;
+    pub fn VRT_r_client_ip(ctx: *const Ctx) -> *mut c_void;
+    pub fn VSA_Build(into: *mut c_void, sockaddr: Opaque, length: c_uint) -> Opaque;
     pub fn VRT_fail(ctx: *const Ctx, fmt: Text, ...);
     pub fn VCL_Name(vcl: Opaque) -> Text;
     pub fn VSA_Malloc(sockaddr: Opaque, length: c_uint) -> *mut c_void;
