@@ -41,20 +41,29 @@ pub async fn complete(
     let mut lookups = Lookups::new(layout.run_dir.join("answers.json"));
     let mut check = Box::pin(take_no_connection(Vec::new()).fuse());
     let (mut fallbacks, mut dead) = (HashMap::<String, Fallback>::new(), HashSet::new());
+    let mut last_look = Instant::now();
     loop {
         let mut has_looked = false;
         tokio::select! {
             Ok(()) = published.changed() => {}
-            () = lookups.next() => has_looked = true,
+            is_new = lookups.next() => {
+                // With no news, only time can have changed anything, and many names must not mean many rounds.
+                if !is_new && last_look.elapsed() < Duration::from_secs(1) {
+                    continue;
+                }
+                (has_looked, last_look) = (true, Instant::now());
+            }
             found = &mut check, if !check.is_terminated() => dead = found,
         }
         let Some(mut backends) = published.borrow_and_update().clone() else { continue };
         let policies = || backends.groups.values().filter_map(|group| group.policy.as_ref());
         lookups.follow(policies().flat_map(|policy| host_names(policy).chain(&policy.dns)).cloned().collect());
         // A group must not be empty only because we have not looked yet.
-        if policies().flat_map(host_names).any(|name| lookups.answer(name).is_none()) {
-            continue;
-        }
+        let is_pending =
+            |group: &Group| group.policy.iter().flat_map(host_names).any(|it| lookups.answer(it).is_none());
+        let pending: Vec<_> =
+            backends.groups.iter().filter(|(_, it)| is_pending(it)).map(|(name, _)| name.clone()).collect();
+        let Some(before) = current.borrow().clone().or_else(|| pending.is_empty().then(Arc::default)) else { continue };
 
         let (now, mut doubts) = (Instant::now(), Vec::new());
         fallbacks.retain(|name, _| backends.groups.get(name).is_some_and(|group| !twin_names(group).is_empty()));
@@ -76,7 +85,12 @@ pub async fn complete(
         let mut found = Resolved { follows_dns, lookups: BTreeMap::new() };
         if follows_dns || policies().any(|policy| !policy.hosts.is_empty()) {
             found.lookups = amend(Arc::make_mut(&mut backends), &fallbacks, &lookups);
-            found.lookups.retain(|_, _| reports);
+            found.lookups.retain(|name, _| reports && !pending.contains(name));
+            let groups = &mut Arc::make_mut(&mut backends).groups;
+            for name in &pending {
+                groups.remove(name);
+                groups.extend(before.groups.get(name).map(|group| (name.clone(), group.clone())));
+            }
         }
         if resolved.borrow().follows_dns != follows_dns {
             let source = if follows_dns {

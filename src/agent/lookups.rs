@@ -45,22 +45,23 @@ impl Lookups {
         self.wanted = names;
     }
 
-    /// Returns when a lookup has ended.
-    pub async fn next(&mut self) {
+    /// Returns when a lookup has ended, with whether its outcome is a new one.
+    pub async fn next(&mut self) -> bool {
         let Some((name, result)) = self.running.next().await else { return std::future::pending().await };
         if !self.wanted.contains(&name) {
             self.busy.remove(&name);
-            return;
+            return false;
         }
         self.running.push(Box::pin(look_up(name.clone(), PERIOD)));
         let answer = self.answers.entry(name.clone()).or_default();
         match result {
-            Err(error) => _ = self.errors.insert(name, error),
+            Err(error) => self.errors.insert(name, error).is_none(),
             Ok(addresses) => {
-                self.errors.remove(&name);
-                if std::mem::replace(answer, addresses) != *answer {
+                let is_new = std::mem::replace(answer, addresses) != *answer;
+                if is_new {
                     _ = serde_json::to_vec(&self.answers).map(|text| super::replace_file(&self.file, &text));
                 }
+                self.errors.remove(&name).is_some() || is_new
             }
         }
     }

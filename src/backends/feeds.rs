@@ -6,6 +6,8 @@ use crate::api::{
     feed::{Balancing, Connection, Feed, Peers, Probe, Span, Target, Tuning},
 };
 
+/// varnishd's default for the first byte, and between bytes.
+const USUAL_TIMEOUT: std::time::Duration = std::time::Duration::from_secs(60);
 /// No group's name begins with an underscore.
 pub const PEERS_FILE: &str = "_peers.json";
 /// Where a pod says that it runs sharding.vcl.tmpl, with a status that no origin would give.
@@ -51,7 +53,19 @@ fn peers(backends: &Backends, own_name: &str, token: String) -> Feed {
     let (span, named) = (|text: &str| Some(Span(text.into())), |name: &str| format!("peer___{name}"));
     let (path, expected_status) = (Some(PEER_PROBE.0.into()), Some(PEER_PROBE.1));
     let probe = Some(Probe { path, expected_status, interval: span("1s"), timeout: span("1s") });
-    let connection = Connection { probe, connect_timeout: span("500ms"), ..Connection::default() };
+    // A hop waits as long as the owner may.
+    let longest = |timeout: fn(&Connection) -> &Option<Span>| {
+        let given =
+            backends.groups.values().filter_map(|group| Some(timeout(&group.policy.as_ref()?.tuning.connection)));
+        given.max_by_key(|span| Span::duration(span)).filter(|span| Span::duration(span) > Some(USUAL_TIMEOUT))?.clone()
+    };
+    let connection = Connection {
+        probe,
+        connect_timeout: span("500ms"),
+        first_byte_timeout: longest(|it| &it.first_byte_timeout),
+        between_bytes_timeout: longest(|it| &it.between_bytes_timeout),
+        ..Connection::default()
+    };
     let (policy, hash_header) = (Some(Balancing::Hash), Some("X-Shard-Hash".into()));
     let ready = backends.peers.iter().filter(|peer| peer.ready);
     Feed {

@@ -7,6 +7,7 @@ use crate::{
     roster::Roster,
 };
 use std::{
+    cell::RefCell,
     fs,
     path::PathBuf,
     sync::{Mutex, PoisonError, atomic::AtomicBool},
@@ -68,18 +69,21 @@ impl Group {
     }
 
     pub fn resolve(&self, task: &Task<'_>) -> Option<*const Director> {
-        let lineup = self.roster.lineup();
-        let key =
-            || lineup.tuning.hash_header.as_ref().and_then(|name| task.header(name)).unwrap_or_else(|| task.url());
-        let pick = |fetch: &mut Fetch| lineup.pick(fetch, key, Instant::now(), |backend| task.is_healthy(backend));
-        let director = match task.fetch() {
-            Some(fetch) => pick(&mut fetch.borrow_mut()),
-            None => pick(&mut Fetch::default()),
-        }?
-        .director();
-        lineup.tuning.connection.host_header.as_ref().inspect(|host| task.set_fetch_header("Host", host));
-        lineup.peers.as_ref().inspect(|peers| task.set_fetch_header(TOKEN_HEADER, &peers.token));
-        Some(director)
+        let (lineup, outside) = (self.roster.lineup(), RefCell::default());
+        let fetch = &mut *task.fetch().unwrap_or(&outside).borrow_mut();
+        restore_host(task, fetch);
+        let key = lineup.tuning.hash_header.as_ref().and_then(|name| task.header(name));
+        // With no token, the peer would take us for a client.
+        if let Some(peers) = &lineup.peers {
+            task.set_fetch_header(TOKEN_HEADER, peers.token.as_bytes()).then_some(())?;
+        }
+        if let Some(host) = &lineup.tuning.connection.host_header {
+            fetch.host = task.header("Host").map(Vec::from);
+            task.set_fetch_header("Host", host.as_bytes()).then_some(())?;
+        }
+        let backend =
+            lineup.pick(fetch, || key.unwrap_or_else(|| task.url()), Instant::now(), |it| task.is_healthy(it));
+        backend.map(Backend::director)
     }
 
     /// Whether this pod fetches for `key` itself.
@@ -98,4 +102,9 @@ impl Group {
         let client = str::from_utf8(client).ok().and_then(|client| client.parse().ok());
         client.filter(|_| is_peer).inspect(|client| task.set_client_ip(*client)).is_some()
     }
+}
+
+/// A group's Host is for its members alone: bans, `Vary` and the next group need the client's.
+pub fn restore_host(task: &Task<'_>, fetch: &mut Fetch) {
+    fetch.host.take().inspect(|host| _ = task.set_fetch_header("Host", host));
 }

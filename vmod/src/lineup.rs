@@ -18,6 +18,8 @@ pub struct Lineup<B> {
     slow_start: Option<Duration>,
     ready: Seats<B>,
     draining: Seats<B>,
+    /// Backends that have just been replaced. Under a VCL's `probe default`, the new ones start sick.
+    pub outgoing: Seats<B>,
     pub turns: AtomicU64,
 }
 
@@ -33,11 +35,19 @@ enum Flaw {
 impl<B> Lineup<B> {
     pub fn new(tuning: Tuning, peers: Option<Peers>, ready: Vec<Seat<B>>, draining: Vec<Seat<B>>, turn: u64) -> Self {
         let (ready, draining, turns) = (Seats::new(ready), Seats::new(draining), AtomicU64::new(turn));
-        Self { slow_start: Span::duration(&tuning.slow_start), tuning, peers, ready, draining, turns }
+        Self {
+            slow_start: Span::duration(&tuning.slow_start),
+            tuning,
+            peers,
+            ready,
+            draining,
+            outgoing: Seats::new(Vec::new()),
+            turns,
+        }
     }
 
     pub fn any(&self, test: impl Fn(&B) -> bool) -> bool {
-        self.ready.all.iter().chain(&self.draining.all).any(|seat| test(&seat.backend))
+        self.ready.all.iter().chain(&self.draining.all).chain(&self.outgoing.all).any(|seat| test(&seat.backend))
     }
 
     /// Chooses a member, and begins a try on it. Among peers, none if the key is our own.
@@ -53,7 +63,8 @@ impl<B> Lineup<B> {
             Some(_) => self.other_owner(key, now, healthy),
             None => self.best(fetch, key, now, healthy),
         }?;
-        fetch.begin(&seat.load, self.tuning.retries.unwrap_or(DEFAULT_RETRIES) as usize, now);
+        let members = self.ready.all.len() + self.draining.all.len();
+        fetch.begin(&seat.load, members, self.tuning.retries.unwrap_or(DEFAULT_RETRIES) as usize, now);
         Some(&seat.backend)
     }
 
@@ -73,6 +84,7 @@ impl<B> Lineup<B> {
             (ready, Flaw::Resting),
             (ready, Flaw::Tried),
             (draining, Flaw::Tried),
+            (&self.outgoing, Flaw::Tried),
         ];
         rounds.into_iter().find_map(|(seats, allowed)| {
             self.choose(seats, key, now, |seat| flaw(seat) <= allowed && healthy(&seat.backend))

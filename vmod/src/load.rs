@@ -13,6 +13,9 @@ const FAILURES_TO_REST: u32 = 3;
 /// Then one fetch tries it again.
 pub const REST: Duration = Duration::from_secs(3);
 
+/// A member gets the same fetch again only after so quick a failure, as of a connect. A slow one may be at work on it.
+const QUICK: Duration = Duration::from_secs(4);
+
 #[derive(Default)]
 pub struct Load {
     outstanding: AtomicU32,
@@ -50,6 +53,10 @@ pub struct Fetch {
     open: bool,
     answered: bool,
     retries: usize,
+    /// When the last try began, if no untried member was left then.
+    on_last_member: Option<Instant>,
+    /// The request's own, while a group's stands in its place.
+    pub host: Option<Vec<u8>>,
     /// Another cache pod has asked for it.
     pub for_peer: bool,
 }
@@ -59,12 +66,14 @@ impl Fetch {
         self.tried.iter().any(|tried| Arc::ptr_eq(tried, load))
     }
 
-    pub fn begin(&mut self, load: &Arc<Load>, retries: usize, now: Instant) {
+    /// `members` is the size of the group.
+    pub fn begin(&mut self, load: &Arc<Load>, members: usize, retries: usize, now: Instant) {
         self.succeed();
         load.outstanding.fetch_add(1, Relaxed);
         // So that only this fetch waits for a member that may still be dead.
         load.rest_if_failing(now);
         self.tried.push(load.clone());
+        self.on_last_member = (self.tried.len() >= members).then_some(now);
         (self.open, self.answered, self.retries) = (true, false, retries);
     }
 
@@ -80,7 +89,7 @@ impl Fetch {
         let Some(load) = self.end() else { return false };
         _ = load.failures.fetch_update(Relaxed, Relaxed, |failures| failures.checked_add(1));
         load.rest_if_failing(now);
-        self.tried.len() <= self.retries
+        self.tried.len() <= self.retries && self.on_last_member.is_none_or(|began| now - began < QUICK)
     }
 
     /// Gives the next group all of its retries.

@@ -4,7 +4,7 @@ use crate::{
     feed::{Feed, Target, Tuning},
     lineup::Lineup,
     load::Load,
-    policy::{self, Seat},
+    policy::{self, Seat, Seats},
 };
 use std::{
     collections::HashMap,
@@ -25,7 +25,16 @@ pub struct Roster<B> {
 struct Known<B> {
     /// By name, address and host.
     entries: HashMap<(String, SocketAddr, String), Entry<B>>,
+    /// With the time of their deletion.
     left: Vec<(Instant, Arc<B>)>,
+    /// When the lineup's outgoing backends go.
+    handover_ends: Option<Instant>,
+}
+
+impl<B> Known<B> {
+    fn new() -> Self {
+        Self { entries: HashMap::new(), left: Vec::new(), handover_ends: None }
+    }
 }
 
 struct Entry<B> {
@@ -36,8 +45,7 @@ struct Entry<B> {
 
 impl<B> Roster<B> {
     pub fn new() -> Self {
-        let known = Known { entries: HashMap::new(), left: Vec::new() };
-        Self { lineup: RwLock::new(Self::empty()), known: Mutex::new(known) }
+        Self { lineup: RwLock::new(Self::empty()), known: Mutex::new(Known::new()) }
     }
 
     fn empty() -> Lineup<B> {
@@ -68,21 +76,43 @@ impl<B> Roster<B> {
                 Seat { backend, load, hash: policy::hash(member.name.as_bytes()), weight: member.weight, joined };
             if member.draining { &mut draining } else { &mut ready }.push(seat);
         }
+        let mut outgoing = Vec::new();
+        for (key, Entry { backend, load, .. }) in std::mem::take(&mut known.entries) {
+            let new = entries.get(&key);
+            if new.is_some() && same_connection {
+                continue;
+            }
+            // A pod that has left is known to be of no use. An address that DNS has dropped most likely still works.
+            let is_replaced = new.is_some() || !key.2.is_empty();
+            known.left.push((now + GRACE * (1 + u32::from(is_replaced)), backend.clone()));
+            outgoing.extend(is_replaced.then(|| Seat {
+                backend,
+                load,
+                hash: policy::hash(key.0.as_bytes()),
+                weight: 1.0,
+                joined: None,
+            }));
+        }
+        (known.entries, known.handover_ends) = (entries, (!outgoing.is_empty()).then_some(now + GRACE));
         let turn = self.lineup().turns.load(Ordering::Relaxed);
-        self.replace(Lineup::new(feed.tuning.clone(), feed.peers.clone(), ready, draining, turn));
-        let old = std::mem::replace(&mut known.entries, entries).into_values().map(|entry| entry.backend);
-        known.left.extend(old.filter(|backend| Arc::strong_count(backend) == 1).map(|backend| (now, backend)));
+        let mut lineup = Lineup::new(feed.tuning.clone(), feed.peers.clone(), ready, draining, turn);
+        lineup.outgoing = Seats::new(outgoing);
+        self.replace(lineup);
         Ok(())
     }
 
     /// Deletes the backends whose grace period is over.
     pub fn sweep(&self, now: Instant) {
-        self.known().left.retain(|(left, _)| now - *left < GRACE);
+        let mut known = self.known();
+        if known.handover_ends.take_if(|end| *end <= now).is_some() {
+            self.lineup.write().unwrap_or_else(PoisonError::into_inner).outgoing.all.clear();
+        }
+        known.left.retain(|(deletion, _)| now < *deletion);
     }
 
     pub fn clear(&self) {
         self.replace(Self::empty());
-        *self.known() = Known { entries: HashMap::new(), left: Vec::new() };
+        *self.known() = Known::new();
     }
 
     pub fn lineup(&self) -> RwLockReadGuard<'_, Lineup<B>> {

@@ -141,6 +141,15 @@ fn retries_meet_every_member_whatever_others_pick_and_then_end() {
 }
 
 #[test]
+fn a_member_gets_a_fetch_again_only_after_a_quick_failure() {
+    for (names, seconds, again) in [("a", 1, true), ("a", 60, false), ("ab", 60, true)] {
+        let (group, mut fetch) = (Group::new("Random", names), Fetch::default());
+        group.pick(&mut fetch, 0);
+        assert_eq!(fetch.fail(group.now + Duration::from_secs(seconds)), again);
+    }
+}
+
+#[test]
 fn a_member_that_keeps_failing_rests_and_one_fetch_tries_it_again() {
     let mut group = Group::new("Fallback", "ab");
     let fail = |group: &Group| {
@@ -198,6 +207,8 @@ fn a_backend_is_deleted_after_the_grace_period_when_its_member_or_its_settings_g
     roster.sweep(start + GRACE / 2);
     assert_eq!(Arc::strong_count(&alive), 4);
     roster.sweep(start + GRACE);
+    assert_eq!(Arc::strong_count(&alive), 3);
+    roster.sweep(start + GRACE * 2);
     assert_eq!(Arc::strong_count(&alive), 2);
     roster.clear();
     assert_eq!(Arc::strong_count(&alive), 1);

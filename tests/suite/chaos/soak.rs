@@ -3,7 +3,6 @@
 
 use super::{changes, number};
 use crate::support::{
-    http::Site,
     kube::{Kube, cluster},
     metric, text,
 };
@@ -43,10 +42,10 @@ async fn memory_tasks_and_file_descriptors_stay_flat() {
     real.create("ConfigMap", &changes::config_map("cache"), changes::vcl(0)).await;
     real.create_cluster(changes::with_own_vcl("cache", json!({}))).await;
     tokio::join!(real.start_backend("steady", json!({})), real.start_backend(changes::SUBJECT, json!({})));
-    let mut processes: Vec<(String, Site)> = vec![("agent".into(), real.pod_site("cache-varnish-0", 8235).await)];
+    // The replicas count together, since the lead may pass from one to the other.
+    let mut processes = [("agent", vec![real.pod_site("cache-varnish-0", 8235).await]), ("both replicas", Vec::new())];
     for pod in chart.list("Pod").await {
-        let name = text(&pod["metadata"]["name"]);
-        processes.push((name.into(), chart.pod_site(name, 8329).await));
+        processes[1].1.push(chart.pod_site(text(&pod["metadata"]["name"]), 8329).await);
     }
     let counters = real.pod_site("cache-varnish-0", 9131).await;
     let load = real.pod_site("cache-varnish-0", 6081).await.load_for(Duration::from_millis(50), duration);
@@ -56,8 +55,9 @@ async fn memory_tasks_and_file_descriptors_stay_flat() {
         tokio::join!(churn(&kube, &real, number), tokio::time::sleep(Duration::from_millis(100)));
         if number.is_multiple_of(50) {
             counters.get("/metrics").await;
-            for ((_, site), scrapes) in processes.iter().zip(&mut scrapes) {
-                scrapes.push(site.get("/metrics").await.body);
+            for ((_, sites), scrapes) in processes.iter().zip(&mut scrapes) {
+                let bodies = futures::future::join_all(sites.iter().map(async |site| site.get("/metrics").await.body));
+                scrapes.push(bodies.await.join("\n"));
             }
         }
     }

@@ -124,7 +124,8 @@ async fn zones_and_weights_apply_with_no_vcl_and_a_new_member_starts_slowly() {
 #[tokio::test]
 async fn under_any_vcl_a_get_is_retried_on_another_member_and_a_post_or_a_chosen_error_is_not() {
     let [a, mut b, mut c] = [Origin::start("a").await, Origin::start("b").await, Origin::start("c").await];
-    let refuse = r#"sub vcl_backend_response { if (bereq.url == "/refused") { return (error); } }"#;
+    let refuse = r#"sub vcl_backend_response { if (bereq.url == "/app/refused") { return (error); } }
+        sub vcl_backend_fetch { set bereq.url = "/app" + bereq.url; }"#;
     let pod = serving(groups([("default", group(&[&a, &b, &c], json!({})))]), refuse).await;
     assert_eq!((pod.site.get("/refused").await.status, a.requests() + b.requests() + c.requests()), (503, 1));
     b.kill().await;
@@ -138,6 +139,7 @@ async fn under_any_vcl_a_get_is_retried_on_another_member_and_a_post_or_a_chosen
     for answers in join_all([(); 8].map(|()| pod.site.answering())).await {
         assert_eq!(answers, ["a"]);
     }
+    assert!(a.script.lock().seen.iter().all(|request| !request.contains("/app/app")));
     // By now the dead ones rest.
     eventually!(posts().await, 3);
     pod.publish(groups([("default", group(&[&a, &b], json!({"retries": 0})))]));
@@ -168,7 +170,8 @@ async fn a_group_has_its_own_host_header_timeout_and_probe() {
     (b.script.lock().delay, c.script.lock().status) = (Duration::from_secs(15), Some(500));
     let probe = json!({"path": "/health?a=%s", "interval": "200ms"});
     let settings = json!({"hostHeader": "api.example", "firstByteTimeout": "300ms", "retries": 0, "probe": probe});
-    let late = r#"sub vcl_backend_fetch { if (bereq.url != "/") { set bereq.backend = group_my-api.backend(); } }"#;
+    let late = r#"sub vcl_backend_fetch { if (bereq.url != "/") { set bereq.backend = group_my-api.backend(); } }
+        sub vcl_backend_response { set beresp.http.for-bans = bereq.http.host; }"#;
     let pod =
         serving(groups([("default", group(&[&a], json!({}))), ("my-api", group(&[&b, &c], settings))]), late).await;
     let api = |_| ("/api".to_owned(), "a".to_owned());
@@ -176,9 +179,22 @@ async fn a_group_has_its_own_host_header_timeout_and_probe() {
     assert!(c.script.lock().seen.contains(&"GET /health?a=%s ".to_owned()));
     pod.site.send("GET", "/", &[("host", "www.example")], "").await;
     assert_eq!([a.header("host"), b.header("host"), c.header("host")], ["www.example", "api.example", "api.example"]);
+    assert_eq!(pod.site.send("GET", "/api", &[("host", "www.example")], "").await.header("for-bans"), "www.example");
     assert_eq!(pod.site.get("/slow").await.status, 503);
     c.script.lock().status = None;
     eventually!(distinct(&answers(&pod, 6, api).await), 2);
+}
+
+#[tokio::test]
+async fn new_settings_fail_no_request_while_a_slow_probe_starts_over() {
+    let a = Origin::start("a").await;
+    a.script.lock().delay = Duration::from_millis(400);
+    let pod = serving(groups([("default", group(&[&a], json!({})))]), r#"probe default { .url = "/slow"; }"#).await;
+    eventually!(pod.site.pass().await.status, 200);
+    let load = pod.site.load(Duration::from_millis(5));
+    pod.publish(groups([("default", group(&[&a], json!({"hostHeader": "new"})))]));
+    eventually!(a.script.lock().waiting > 2, true);
+    load.assert_no_failure().await;
 }
 
 #[tokio::test]

@@ -180,6 +180,35 @@ async fn no_client_poses_as_a_peer_or_gets_what_was_meant_for_another() {
 }
 
 #[tokio::test]
+async fn a_variant_by_a_header_of_the_backend_side_reaches_no_other_client() {
+    let device = "sub vcl_backend_fetch { set bereq.http.device = bereq.http.agent; } \
+                  sub vcl_backend_response { set beresp.http.device = bereq.http.device; }";
+    let shards = Shards::start(2, &live_vcl(device)).await;
+    shards.web.script.lock().headers = vec![("vary", "device")];
+    for (url, agent) in (0..20).flat_map(|url| [(url, "phone"), (url, "desk")]) {
+        let reply = shards.pods[0].site.send("GET", &format!("/{url}"), &[("agent", agent)], "").await;
+        assert_eq!(reply.header("device"), agent);
+    }
+    shards.web.script.lock().headers = vec![("vary", "accept-language")];
+    assert_eq!(shards.fetches_for(&shards.pods, 20..40).await + shards.fetches_for(&shards.pods, 20..40).await, 20);
+}
+
+#[tokio::test]
+async fn a_slow_fetch_leaves_both_copies_the_same_time_to_live() {
+    let rules = "sub vcl_recv { set req.ttl = 1h; } sub vcl_deliver { set resp.http.ttl = obj.ttl; }";
+    let shards = Shards::start(2, &live_vcl(rules)).await;
+    shards.introduce(&shards.pods[0], &shards.pods[1..]).await;
+    shards.web.script.lock().delay = Duration::from_secs(3);
+    get(&shards.pods[0], "/slow").await;
+    let ttls =
+        join_all(shards.pods.iter().map(async |pod| get(pod, "/slow").await.header("ttl").parse::<f64>().unwrap()))
+            .await;
+    assert!((ttls[0] - ttls[1]).abs() < 1.5, "{ttls:?}");
+    shards.introduce(&shards.pods[0], &shards.pods).await;
+    assert_eq!(shards.fetches_for(&shards.pods, 0..20).await, 20);
+}
+
+#[tokio::test]
 async fn what_has_expired_is_fetched_once_more_and_is_served_stale_only_when_the_backend_fails() {
     let shards = Shards::start(2, &Source::builtin("main.vcl")).await;
     let version = |tag| {

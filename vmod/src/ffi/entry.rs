@@ -5,7 +5,11 @@ use super::{
     task::bytes,
     vrt::{self, Constant, Ctx, Director, Opaque, Private, Text},
 };
-use crate::{follow::Follower, group::Group, load::Fetch};
+use crate::{
+    follow::Follower,
+    group::{self, Group},
+    load::Fetch,
+};
 use std::{
     ffi::{CStr, CString, c_int, c_uint},
     mem::MaybeUninit,
@@ -152,9 +156,18 @@ unsafe extern "C" fn admit(ctx: &Ctx, object: &Object, client: Text) -> c_uint {
     guarded(false, || object.group.admit(&Task(ctx), client.unwrap_or_default())).into()
 }
 
-/// False outside a fetch.
+/// Between two tries. False outside a fetch.
 fn with_fetch(ctx: &Ctx, step: impl FnOnce(&mut Fetch) -> bool) -> c_uint {
-    guarded(false, || Task(ctx).fetch().is_some_and(|fetch| step(&mut fetch.borrow_mut()))).into()
+    let task = Task(ctx);
+    let step = |fetch: &mut Fetch| {
+        group::restore_host(&task, fetch);
+        step(fetch)
+    };
+    guarded(false, || task.fetch().is_some_and(|fetch| step(&mut fetch.borrow_mut()))).into()
+}
+
+unsafe extern "C" fn roll_back_fetch(ctx: &Ctx) {
+    guarded((), || Task(ctx).roll_back());
 }
 
 /// An error after this is not the member's.

@@ -59,12 +59,14 @@ impl Task<'_> {
         unsafe { bytes(vrt::VRT_GetHdr(self.0, &vrt::Header { of, name: name.as_ptr() })) }
     }
 
-    pub fn set_fetch_header(&self, name: &str, value: &str) {
+    /// Returns whether it was set: Varnish drops a header for which it has no room.
+    pub fn set_fetch_header(&self, name: &str, value: &[u8]) -> bool {
         if let (true, Some(name), Ok(value)) = (self.in_fetch(), header_name(name), CString::new(value)) {
             let header = vrt::Header { of: vrt::HEADER_OF_BEREQ, name: name.as_ptr() };
             // SAFETY: a fetch has a `bereq`, both texts are copied, and the last argument is optional.
             unsafe { vrt::VRT_SetHdr(self.0, &header, value.as_ptr(), null()) }
         }
+        !self.in_fetch() || self.header(name) == Some(value)
     }
 
     /// For the rest of the connection. VCL has no word for that, and the PROXY protocol would cost a connection per hop.
@@ -75,6 +77,14 @@ impl Task<'_> {
             // here: it speaks HTTP/1 and starts no background fetch, so no other thread reads the address meanwhile.
             unsafe { vrt::VSA_Build(vrt::VRT_r_client_ip(self.0), sockaddr.as_ptr().cast(), sockaddr.len() as u32) };
         }
+    }
+
+    /// Undoes all edits to `bereq`. That empties the task's storage, so what the fetch has tried is carried across.
+    pub fn roll_back(self) {
+        let Some(kept) = self.fetch().map(RefCell::take) else { return };
+        // SAFETY: a fetch has a `bereq`. Nothing that `self` has lent out is still in use, as we own it.
+        unsafe { vrt::VRT_Rollback(self.0, self.0.bereq) };
+        self.fetch().map(|fetch| fetch.replace(kept));
     }
 
     /// None outside a fetch, or if its workspace is full.
