@@ -17,9 +17,9 @@ const METHODS: &[Function] = &[
 const FREE: &[Function] = &[
     Function("VOID", "fetch_answered", None),
     Function("BOOL", "fetch_failed", None),
-    Function("VOID", "roll_back_fetch", None),
     Function("VOID", "start_fetch", Some("BOOL")),
     Function("BOOL", "fetch_is_for_peer", None),
+    Function("BOOL", "is_hopping", Some("STRING")),
 ];
 
 impl Function {

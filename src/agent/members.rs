@@ -14,6 +14,9 @@ use std::{
 };
 use tokio::{net::UnixListener, sync::watch};
 
+/// One per group and warm VCL.
+const MAX_FOLLOWERS: usize = 512;
+
 /// Passes each list on to `fed` once the vmod can read it, so that no VCL is loaded before its members are there.
 pub async fn feed(
     layout: &Layout,
@@ -35,7 +38,11 @@ pub async fn feed(
     loop {
         tokio::select! {
             accepted = listener.accept() => {
-                followers.push(accepted?.0.into_std()?);
+                match accepted.and_then(|(follower, _)| follower.into_std()) {
+                    // One that is turned away reads its file at each try instead.
+                    Ok(follower) => followers.extend((followers.len() < MAX_FOLLOWERS).then_some(follower)),
+                    Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+                }
                 // It may have read the file between connecting and now.
                 wake(&mut followers);
             }

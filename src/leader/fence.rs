@@ -31,6 +31,7 @@ struct Sighting {
     /// Null if there is no Lease.
     version: Value,
     free_at: Instant,
+    last_look: Instant,
 }
 
 impl Fence {
@@ -78,7 +79,13 @@ impl Fence {
         let seconds = spec["leaseDurationSeconds"].as_u64().unwrap_or(0);
         let now = Instant::now();
         let mut state = self.state.lock();
-        if state.seen.as_ref().is_none_or(|seen| seen.version != *version) {
+        // One absence looks like another, so it counts only while we keep looking.
+        let is_same = |seen: &Sighting| {
+            seen.version == *version && !(version.is_null() && now - seen.last_look > self.duration / 2)
+        };
+        if let Some(seen) = state.seen.as_mut().filter(|seen| is_same(seen)) {
+            seen.last_look = now;
+        } else {
             // This library and client-go both step down so. Anything else, a deleted Lease included, may have a
             // holder whose Term still runs.
             let released = spec["holderIdentity"] == "" && seconds == 1;
@@ -87,7 +94,7 @@ impl Fence {
             } else {
                 Duration::from_secs(seconds).min(LONGEST_WAIT).max(self.duration)
             };
-            state.seen = Some(Sighting { version: version.clone(), free_at: now + wait });
+            state.seen = Some(Sighting { version: version.clone(), free_at: now + wait, last_look: now });
         }
         let unheld = spec["holderIdentity"].as_str().is_none_or(str::is_empty);
         (state.leading && unheld) || state.seen.as_ref().is_some_and(|seen| seen.free_at <= now)
@@ -141,6 +148,14 @@ mod tests {
     async fn a_missing_or_wiped_lease_may_still_have_a_holder() {
         assert_eq!(seconds_until_free(&Value::Null).await, 5);
         assert_eq!(seconds_until_free(&json!({"metadata": {"resourceVersion": "1"}})).await, 5);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_lease_may_have_come_and_gone_while_we_could_not_look() {
+        let fence = Fence::new("us".into(), SECOND * 5);
+        fence.observe(&Value::Null);
+        sleep(SECOND * 6).await;
+        assert!(!fence.observe(&Value::Null));
     }
 
     #[tokio::test(start_paused = true)]

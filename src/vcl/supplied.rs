@@ -1,6 +1,6 @@
 //! The `backends.vcl` that we supply unless the user has one.
 
-use super::{Files, Supply, data::Data, declared::tokens, render::expand, source::invalid, template::Value};
+use super::{Files, Supply, data::Data, declared::tokens, render::expand, template::Value};
 use crate::{
     api::{exchange::Mode, status::Problem},
     backends::feeds::{self, PEER_PROBE, PEERS_FILE},
@@ -8,39 +8,39 @@ use crate::{
 use std::path::Path;
 
 pub const BACKENDS_FILE: &str = "backends.vcl";
-/// No key of a ConfigMap begins with two dots.
-const SHARDING_FILE: &str = "..sharding.vcl";
-const RETRY: &[u8] = include_bytes!("retry.vcl");
+/// What must run before the user's subroutines, wherever their include stands. No key of a ConfigMap begins so.
+const FIRST_FILE: &str = "..first.vcl";
+const TIMEOUTS: [(&str, &str); 3] =
+    [("Between-Bytes", "between_bytes_timeout"), ("Connect", "connect_timeout"), ("First-Byte", "first_byte_timeout")];
 
 pub fn add(files: &mut Files, entrypoint: &str, supply: &Supply<'_>) -> Result<Mode, Problem> {
-    let Some(vmod) = supply.vmod else {
-        files.insert(BACKENDS_FILE.into(), generated(supply)?);
-        return Ok(Mode::Generated);
-    };
+    // With no declaration, the compiler has the better message.
+    let syntax = include_first(files, entrypoint, 0).unwrap_or_default();
     let path = |path: &Path| Value::text(&path.to_string_lossy());
     let groups = supply.backends.groups.keys();
     let groups = groups.filter_map(|name| Some((&**name, path(&supply.members_dir.join(feeds::file_name(name)?)))));
-    let mut data = vec![("Vmod", path(vmod)), ("Groups", Value::map(groups))];
-    let live = expand(BACKENDS_FILE, include_bytes!("live.vcl.tmpl"), &Value::map(data.clone()))?;
-    let errors = [include_bytes!("live-retry.vcl"), RETRY].concat();
-    if !supply.backends.sharding {
-        files.insert(BACKENDS_FILE.into(), [live, errors].concat());
-        return Ok(Mode::Live);
-    }
-
-    // Our subroutines must run before the user's, wherever the include stands.
-    let syntax = include_first(files, entrypoint, 0)
-        .ok_or_else(|| invalid(format!("{entrypoint} must begin with `vcl 4.1;`")))?;
-    data.extend([
+    let data = Value::map([
+        ("Vmod", path(supply.vmod.unwrap_or(Path::new("")))),
+        ("Groups", Value::map(groups)),
+        ("Timeouts", Value::map(TIMEOUTS.map(|(header, timeout)| (header, Value::text(timeout))))),
         ("Syntax", Value::text(&syntax)),
         ("Peers", path(&supply.members_dir.join(PEERS_FILE))),
         ("ProbePath", Value::text(PEER_PROBE.0)),
         ("ProbeStatus", Value::int32(PEER_PROBE.1)),
     ]);
-    let sharding = expand(SHARDING_FILE, include_bytes!("sharding.vcl.tmpl"), &Value::map(data))?;
-    files.insert(SHARDING_FILE.into(), [live, sharding, errors].concat());
-    files.insert(BACKENDS_FILE.into(), format!("# With sharding, the groups are in {SHARDING_FILE}.\n").into());
-    Ok(Mode::Live)
+    let (imports, retry) = (include_str!("imports.vcl.tmpl"), include_str!("retry.vcl.tmpl"));
+    let (live, sharding) = (include_str!("live.vcl.tmpl"), include_str!("sharding.vcl.tmpl"));
+    let expand = |name, parts: &[&str]| expand(name, parts.concat().as_bytes(), &data);
+    let (mode, first, backends) = match supply.vmod {
+        None => (Mode::Generated, vec![imports, retry], generated(supply)?),
+        Some(_) if supply.backends.sharding => {
+            let note = format!("# With sharding, the groups are in {FIRST_FILE}.\n");
+            (Mode::Live, vec![imports, live, sharding, retry], note.into())
+        }
+        Some(_) => (Mode::Live, vec![imports, retry], expand(BACKENDS_FILE, &[live])?),
+    };
+    files.extend([(FIRST_FILE.into(), expand(FIRST_FILE, &first)?), (BACKENDS_FILE.into(), backends)]);
+    Ok(mode)
 }
 
 /// Puts our include behind the VCL's first statement, on the same line so that no line number changes. Returns the
@@ -52,7 +52,7 @@ fn include_first(files: &mut Files, name: &str, depth: usize) -> Option<String> 
     match tokens(&text).take(3).collect::<Vec<_>>()[..] {
         ["vcl", syntax, end @ ";"] => {
             let after = end.as_ptr().addr() + 1 - text.as_ptr().addr();
-            file.splice(after..after, format!(" include \"./{SHARDING_FILE}\";").into_bytes());
+            file.splice(after..after, format!(" include \"./{FIRST_FILE}\";").into_bytes());
             Some(syntax.to_owned())
         }
         ["include", path, ";"] => include_first(files, path.trim_matches('"').rsplit('/').next()?, depth + 1),
@@ -69,8 +69,7 @@ fn generated(supply: &Supply<'_>) -> Result<Vec<u8>, Problem> {
             group.members.clear();
         }
     }
-    let groups = expand(BACKENDS_FILE, include_bytes!("generated.vcl.tmpl"), &Data::new(&plain, "", true).to_value())?;
-    Ok([&groups, RETRY].concat())
+    expand(BACKENDS_FILE, include_bytes!("generated.vcl.tmpl"), &Data::new(&plain, "", true).to_value())
 }
 
 #[cfg(test)]
@@ -85,7 +84,7 @@ mod tests {
             ("b.vcl".into(), [head, &b" # c"[..]].concat()),
         ]);
         assert_eq!(include_first(&mut files, "a.vcl", 0).as_deref(), Some("4.0"));
-        assert_eq!(files["b.vcl"], [head, &b" include \"./..sharding.vcl\"; # c"[..]].concat());
+        assert_eq!(files["b.vcl"], [head, &b" include \"./..first.vcl\"; # c"[..]].concat());
         files.insert("b.vcl".into(), b"include \"a.vcl\";".to_vec());
         assert_eq!(include_first(&mut files, "a.vcl", 0), None);
     }

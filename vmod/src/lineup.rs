@@ -60,11 +60,15 @@ impl<B> Lineup<B> {
     ) -> Option<&B> {
         let key = if self.tuning.policy == Some(Balancing::Hash) { key() } else { &[] };
         let seat = match self.peers {
-            Some(_) => self.other_owner(key, now, healthy),
-            None => self.best(fetch, key, now, healthy),
+            Some(_) => self.other_owner(key, now, &healthy),
+            None => self.best(fetch, key, now, &healthy),
         }?;
-        let members = self.ready.all.len() + self.draining.all.len();
-        fetch.begin(&seat.load, members, self.tuning.retries.unwrap_or(DEFAULT_RETRIES) as usize, now);
+        let mut others = self.ready.all.iter().chain(&self.draining.all).filter(|other| !std::ptr::eq(*other, seat));
+        let is_last = !others.any(|other| !fetch.has_tried(&other.load) && healthy(&other.backend));
+        fetch.begin(&seat.load, is_last, self.tuning.retries.unwrap_or(DEFAULT_RETRIES) as usize, now);
+        if self.peers.is_some() {
+            fetch.mark_as_hop(policy::hash(key));
+        }
         Some(&seat.backend)
     }
 

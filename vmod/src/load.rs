@@ -3,7 +3,10 @@
 use std::{
     sync::{
         Arc, LazyLock,
-        atomic::{AtomicU32, AtomicU64, Ordering::Relaxed},
+        atomic::{
+            AtomicU32, AtomicU64,
+            Ordering::{Relaxed, SeqCst},
+        },
     },
     time::{Duration, Instant},
 };
@@ -15,6 +18,18 @@ pub const REST: Duration = Duration::from_secs(3);
 
 /// A member gets the same fetch again only after so quick a failure, as of a connect. A slow one may be at work on it.
 const QUICK: Duration = Duration::from_secs(4);
+
+/// Fetches from peers that are under way, by their key's hash. For all VCLs, which share one cache. Two keys in one
+/// slot cost no more than a fetch that might have been shared.
+static HOPS: [AtomicU32; 1 << 14] = [const { AtomicU32::new(0) }; _];
+
+fn hops(key: u64) -> &'static AtomicU32 {
+    &HOPS[key as usize % HOPS.len()]
+}
+
+pub fn is_hopping(key: u64) -> bool {
+    hops(key).load(SeqCst) > 0
+}
 
 #[derive(Default)]
 pub struct Load {
@@ -55,6 +70,8 @@ pub struct Fetch {
     retries: usize,
     /// When the last try began, if no untried member was left then.
     on_last_member: Option<Instant>,
+    /// The key's hash, if the last try is from a peer.
+    hop: Option<u64>,
     /// The request's own, while a group's stands in its place.
     pub host: Option<Vec<u8>>,
     /// Another cache pod has asked for it.
@@ -66,15 +83,19 @@ impl Fetch {
         self.tried.iter().any(|tried| Arc::ptr_eq(tried, load))
     }
 
-    /// `members` is the size of the group.
-    pub fn begin(&mut self, load: &Arc<Load>, members: usize, retries: usize, now: Instant) {
+    /// `is_last`: no other healthy member is untried.
+    pub fn begin(&mut self, load: &Arc<Load>, is_last: bool, retries: usize, now: Instant) {
         self.succeed();
         load.outstanding.fetch_add(1, Relaxed);
         // So that only this fetch waits for a member that may still be dead.
         load.rest_if_failing(now);
         self.tried.push(load.clone());
-        self.on_last_member = (self.tried.len() >= members).then_some(now);
+        self.on_last_member = is_last.then_some(now);
         (self.open, self.answered, self.retries) = (true, false, retries);
+    }
+
+    pub fn mark_as_hop(&mut self, key: u64) {
+        hops(*self.hop.insert(key)).fetch_add(1, SeqCst);
     }
 
     pub fn answered(&mut self) {
@@ -103,6 +124,7 @@ impl Fetch {
     }
 
     fn end(&mut self) -> Option<&Load> {
+        self.hop.take().map(|key| hops(key).fetch_sub(1, SeqCst));
         let load = self.tried.last().filter(|_| std::mem::take(&mut self.open))?;
         load.outstanding.fetch_sub(1, Relaxed);
         Some(load)

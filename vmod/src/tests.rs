@@ -142,8 +142,8 @@ fn retries_meet_every_member_whatever_others_pick_and_then_end() {
 
 #[test]
 fn a_member_gets_a_fetch_again_only_after_a_quick_failure() {
-    for (names, seconds, again) in [("a", 1, true), ("a", 60, false), ("ab", 60, true)] {
-        let (group, mut fetch) = (Group::new("Random", names), Fetch::default());
+    for (names, seconds, again) in [("a", 1, true), ("a", 60, false), ("ab", 60, true), ("as", 60, false)] {
+        let (group, mut fetch) = (Group { sick: "s", ..Group::new("Random", names) }, Fetch::default());
         group.pick(&mut fetch, 0);
         assert_eq!(fetch.fail(group.now + Duration::from_secs(seconds)), again);
     }

@@ -72,6 +72,9 @@ pub struct Member {
     /// 1 if absent.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub weight: Option<u16>,
+    /// Only in a group that has several.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub namespace: String,
     /// The DNS name that gave the address.
     #[serde(default, skip_serializing_if = "is_default")]
     pub host: String,
@@ -87,8 +90,8 @@ impl Backends {
 impl Member {
     /// Ready, and on no node.
     pub fn new(name: String, address: SocketAddr) -> Self {
-        let (ip, port) = (address.ip(), address.port());
-        Self { name, ip, port, ready: true, node: String::new(), draining: false, weight: None, host: String::new() }
+        let (ip, port, (node, namespace, host)) = (address.ip(), address.port(), Default::default());
+        Self { name, ip, port, ready: true, node, draining: false, weight: None, namespace, host }
     }
 
     /// For one that is known by its address alone.

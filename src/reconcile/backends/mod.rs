@@ -32,11 +32,18 @@ pub async fn reconcile(context: &Context, cluster: &Cluster) -> write::Result<Fi
     let findings = findings::findings(&found, &reports(context, cluster, &found, &cache_pods));
 
     let root = context.document::<Backends>(cluster, names::backends);
-    // Not being able to look is no reason to empty a list.
-    for blind in found.iter_mut().filter(|found| !found.unwatched.is_empty() && found.members.is_empty()) {
+    // Not being able to look is no reason to empty a list, or to shorten it.
+    for blind in found.iter_mut().filter(|found| !found.unwatched.is_empty()) {
         if let Some(earlier) = root.as_ref().and_then(|root| earlier_group(context, cluster, root, blind.name)) {
-            (blind.members, blind.policy) = (earlier.members, earlier.policy.unwrap_or_default());
-            blind.members.sort_unstable_by(|a, b| a.name.cmp(&b.name));
+            let sees_none = blind.members.is_empty();
+            if sees_none {
+                blind.policy = earlier.policy.unwrap_or_default();
+            }
+            let unseen =
+                earlier.members.into_iter().filter(|member| sees_none || blind.unwatched.contains(&member.namespace));
+            blind.members.extend(unseen);
+            blind.members.sort_by(|a, b| a.name.cmp(&b.name));
+            blind.members.dedup_by(|later, first| later.name == first.name);
         }
     }
     let pieces =

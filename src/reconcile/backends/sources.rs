@@ -14,6 +14,7 @@ use crate::{
     reconcile::{selector_text, some_of},
     watch::Cache,
 };
+use std::collections::HashMap;
 
 /// A longer answer may be cut.
 const MAX_MEMBERS_IN_DNS: usize = 1000;
@@ -71,8 +72,12 @@ impl Found<'_> {
         // The cluster's labels pass on to its pods, so a selector can match those too.
         let (own, pods): (Vec<_>, Vec<_>) =
             pods.iter().map(|pod| &pod.value).partition(|pod| pod.labels.get(names::UID) == Some(&cluster.uid));
-        let selection = select(self.name, pods, port);
+        let selection = select(self.name, pods.iter().copied(), port);
         self.members = selection.members;
+        if namespaces.len() > 1 {
+            let homes: HashMap<_, _> = pods.iter().map(|pod| (pod.ip, pod.key.namespace())).collect();
+            self.members.iter_mut().for_each(|member| member.namespace = homes[&Some(member.ip)].to_owned());
+        }
         self.why_empty.1 = format!("no running pod in {} matches {}", some_of(&namespaces), selector_text(selector));
         if let (Port::Name(name), false) = (port, selection.ignored.is_empty()) {
             self.why_empty.1 = format!("no container port is named {name:?} in {}", some_of(&selection.ignored));

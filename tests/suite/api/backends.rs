@@ -79,6 +79,21 @@ async fn backends_come_from_other_namespaces_with_their_nodes_labels_and_never_f
 }
 
 #[tokio::test]
+async fn members_in_a_namespace_that_can_no_longer_be_seen_stay() {
+    let kube = Kube::shared().await;
+    let other = kube.another_namespace().await;
+    let operator = Operator::start_in_both(&kube, &other).await;
+    other.put_pod("far", "10.0.0.1", json!({})).await;
+    kube.create_cluster(json!({"backend": {"namespaces": [kube.namespace, other.namespace]}})).await;
+    eventually!(members(&kube).await, ["far:8080"]);
+    drop(operator);
+    kube.put_pod("near", "10.0.0.2", json!({})).await;
+    let _operator = Operator::start(&kube, &[]).await;
+    kube.expect("BackendsReady", "NamespaceNotWatched").await;
+    assert_eq!(members(&kube).await, ["far:8080", "near:8080"]);
+}
+
+#[tokio::test]
 async fn a_long_list_is_split_and_one_change_rewrites_one_part() {
     let kube = Kube::shared().await;
     let put = async |number: u8| kube.put_pod(&format!("web-{number}"), &format!("10.0.0.{number}"), json!({})).await;

@@ -74,6 +74,9 @@ async fn naming_another_namespace_takes_the_authors_own_rights_there() {
         other.grant(&kube, group, resource, &[verb]).await;
         assert_eq!(tenant.refusal(change).await.is_empty(), resource != "pods");
     }
+    let third = kube.another_namespace().await;
+    third.grant(&kube, "", "services", &["create"]).await;
+    assert!(tenant.refusal(backends_in(&[&third.namespace])).await.ends_with(&third.namespace));
     let named = |source: Value| json!({"spec": {"backends": [merged(json!({"name": "a", "port": 80}), source)]}});
     for source in [
         json!({"selector": {}, "namespaces": ["kube-system"]}),

@@ -14,6 +14,10 @@ mod state;
 mod verdict;
 mod world;
 
+use crate::support::{
+    http::{Load, Site},
+    text,
+};
 use faults::Fault;
 use std::{collections::BTreeMap, time::Duration};
 use world::World;
@@ -26,7 +30,10 @@ fn number(setting: &str) -> Option<u64> {
 /// Returns the times that the faults have measured, by name.
 async fn play(world: &mut World, mut schedule: Vec<Fault>) -> BTreeMap<String, Vec<Duration>> {
     world.random.shuffle(&mut schedule);
-    let load = world.site.load_for(Duration::from_millis(20), Duration::from_secs(60 * schedule.len() as u64));
+    let (pause, longest) = (Duration::from_millis(40), Duration::from_secs(60 * schedule.len() as u64));
+    let service = Site::new(format!("{}:80", text(&world.real.get("Service", "cache").await["spec"]["clusterIP"])));
+    eventually!(service.pass().await.status, 200);
+    let load = Load::join([world.site.load_for(pause, longest), service.load_with(pause, longest, "close")]);
     let mut times = BTreeMap::<_, Vec<_>>::new();
     for (number, fault) in schedule.iter().enumerate() {
         // A later change would mend what the fault has lost. So at times the changes end while it lasts.

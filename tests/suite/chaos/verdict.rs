@@ -128,9 +128,28 @@ impl Verdict {
             let groups = serde_json::from_str::<serde_json::Value>(list).unwrap()["groups"].take();
             let is_whole =
                 |group: &serde_json::Value| ANCHORS.iter().all(|anchor| group["members"].to_string().contains(anchor));
-            if !groups.as_object().is_some_and(|groups| groups.values().all(is_whole)) {
+            if !groups.as_object().is_some_and(|groups| !groups.is_empty() && groups.values().all(is_whole)) {
                 self.violations.push(format!("{} has a partial list: {list}", write.describe()));
             }
         }
     }
+}
+
+#[test]
+fn a_takeover_within_a_term_and_a_write_outside_one_are_noticed() {
+    let request = |sender: &str, second: i64, resource: &str| {
+        let (at, body) =
+            (Timestamp::from_second(second).unwrap(), serde_json::json!({"spec": {"holderIdentity": sender}}));
+        let mut request =
+            Request { verb: "patch".into(), request_object: body, received: at, answered: at, ..Request::default() };
+        (request.user_agent, request.object_ref.resource, request.response_status.code) =
+            (format!("{sender} {at}"), resource.into(), 200);
+        request
+    };
+    let violations = |takeover, write| {
+        judge(&[request("a", 0, "leases"), request("b", takeover, "leases"), request("a", write, "services")], &[])
+            .violations
+    };
+    assert_eq!(violations(5, 3), [""; 0]);
+    assert!(violations(3, 2)[0].contains("took the Lease") && violations(5, 6)[0].contains("was sent in the Term"));
 }

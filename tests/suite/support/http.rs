@@ -91,7 +91,7 @@ impl Site {
         self.load_with(pause, Duration::from_secs(300), "close")
     }
 
-    fn load_with(&self, pause: Duration, longest: Duration, connection: &'static str) -> Load {
+    pub fn load_with(&self, pause: Duration, longest: Duration, connection: &'static str) -> Load {
         let (site, tally, start) = (self.clone(), Arc::new(Tally::default()), Instant::now());
         let shared = tally.clone();
         let task = tokio::spawn(async move {

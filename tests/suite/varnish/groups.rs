@@ -147,6 +147,30 @@ async fn under_any_vcl_a_get_is_retried_on_another_member_and_a_post_or_a_chosen
 }
 
 #[tokio::test]
+async fn a_retry_keeps_what_the_vcl_has_made_of_the_request_wherever_the_include_stands() {
+    let [mut a, b] = [Origin::start("a").await, Origin::start("b").await];
+    b.script.lock().delay = Duration::from_secs(15);
+    a.kill().await;
+    let main = r#"vcl 4.1;
+        sub vcl_backend_fetch {
+            if (bereq.retries == 0) { set bereq.url = "/slow"; }
+            if (bereq.http.hurry) { set bereq.first_byte_timeout = 300ms; }
+        }
+        sub vcl_backend_error { return (deliver); }
+        include "backends.vcl";"#;
+    for (header, timeout) in [("hurry", "1h"), ("x-retry-first-byte", "300ms")] {
+        let pod = CachePod::start(&[]);
+        pod.publish(groups([(
+            "default",
+            group(&[&a, &b], json!({"policy": "Fallback", "retries": 1, "firstByteTimeout": timeout})),
+        )]));
+        pod.run(&vcl(&[("main.vcl", main)])).await;
+        assert_eq!(pod.site.send("GET", "/", &[(header, "99")], "").await.status, 503);
+    }
+    assert_eq!(b.script.lock().waiting, 2);
+}
+
+#[tokio::test]
 async fn a_draining_member_finishes_its_requests_and_gets_new_ones_only_when_it_is_the_last() {
     let [a, b] = [Origin::start("a").await, Origin::start("b").await];
     a.script.lock().delay = Duration::from_secs(5);

@@ -45,7 +45,8 @@ async fn a_bad_revision_is_explained_and_the_last_good_one_goes_on_with_its_cach
         pod.want(&[&bad, &good]);
         let problem = pod.rejects(&bad).await;
         assert!(problem.reason == reason && problem.message.contains(explanation), "{problem:?}");
-        assert_eq!(fs::read(pod.layout.vcl_dir.join("main.vcl")).unwrap(), good.files["main.vcl"]);
+        let on_disk = fs::read_to_string(pod.layout.vcl_dir.join("main.vcl")).unwrap();
+        assert_eq!(on_disk.replace(" include \"./..first.vcl\";", "").as_bytes(), good.files["main.vcl"]);
     }
     pod.set_origins(&[&b]);
     eventually!(pod.site.answering().await, ["b"]);
@@ -124,5 +125,5 @@ async fn files_load_as_people_save_them_and_only_our_own_are_removed() {
     pod.run(&live_vcl("")).await;
     let mut left: Vec<_> = fs::read_dir(&pod.layout.vcl_dir).unwrap().map(|file| file.unwrap().file_name()).collect();
     left.sort();
-    assert_eq!(left, ["backends.vcl", "main.vcl", "mounted"]);
+    assert_eq!(left, ["..first.vcl", "backends.vcl", "main.vcl", "mounted"]);
 }

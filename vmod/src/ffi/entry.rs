@@ -8,7 +8,8 @@ use super::{
 use crate::{
     follow::Follower,
     group::{self, Group},
-    load::Fetch,
+    load::{self, Fetch},
+    policy,
 };
 use std::{
     ffi::{CStr, CString, c_int, c_uint},
@@ -156,6 +157,12 @@ unsafe extern "C" fn admit(ctx: &Ctx, object: &Object, client: Text) -> c_uint {
     guarded(false, || object.group.admit(&Task(ctx), client.unwrap_or_default())).into()
 }
 
+unsafe extern "C" fn is_hopping(_: &Ctx, key: Text) -> c_uint {
+    // SAFETY: as in `owns`.
+    let key = unsafe { bytes(key) };
+    guarded(true, || load::is_hopping(policy::hash(key.unwrap_or_default()))).into()
+}
+
 /// Between two tries. False outside a fetch.
 fn with_fetch(ctx: &Ctx, step: impl FnOnce(&mut Fetch) -> bool) -> c_uint {
     let task = Task(ctx);
@@ -164,10 +171,6 @@ fn with_fetch(ctx: &Ctx, step: impl FnOnce(&mut Fetch) -> bool) -> c_uint {
         step(fetch)
     };
     guarded(false, || task.fetch().is_some_and(|fetch| step(&mut fetch.borrow_mut()))).into()
-}
-
-unsafe extern "C" fn roll_back_fetch(ctx: &Ctx) {
-    guarded((), || Task(ctx).roll_back());
 }
 
 /// An error after this is not the member's.

@@ -79,14 +79,6 @@ impl Task<'_> {
         }
     }
 
-    /// Undoes all edits to `bereq`. That empties the task's storage, so what the fetch has tried is carried across.
-    pub fn roll_back(self) {
-        let Some(kept) = self.fetch().map(RefCell::take) else { return };
-        // SAFETY: a fetch has a `bereq`. Nothing that `self` has lent out is still in use, as we own it.
-        unsafe { vrt::VRT_Rollback(self.0, self.0.bereq) };
-        self.fetch().map(|fetch| fetch.replace(kept));
-    }
-
     /// None outside a fetch, or if its workspace is full.
     pub fn fetch(&self) -> Option<&RefCell<Fetch>> {
         let methods = &raw const FETCH_METHODS.0;

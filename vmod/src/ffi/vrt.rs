@@ -39,8 +39,7 @@ pub struct Ctx {
     pub req: Opaque,
     pub client_headers: [Opaque; 3],
     pub bo: Opaque,
-    pub bereq: Opaque,
-    pub beresp: Opaque,
+    pub backend_headers: [Opaque; 2],
     pub now: f64,
     pub specific_called: [Opaque; 2],
 }
@@ -183,7 +182,6 @@ unsafe extern "C" {
     pub fn VRT_priv_task(ctx: *const Ctx, id: Opaque) -> *mut Private;
     pub fn VRT_GetHdr(ctx: *const Ctx, header: *const Header) -> Text;
     pub fn VRT_SetHdr(ctx: *const Ctx, header: *const Header, value: Text, more: Opaque);
-    pub fn VRT_Rollback(ctx: *const Ctx, headers: Opaque);
     pub fn VRT_r_req_url(ctx: *const Ctx) -> Text;
     pub fn VRT_r_bereq_url(ctx: *const Ctx) -> Text;
     pub fn VRT_r_client_ip(ctx: *const Ctx) -> *mut c_void;
