@@ -59,7 +59,11 @@ async fn churn(duration: Duration) -> Vec<f64> {
         "{change} changes\n{}",
         pod.log().lines().filter(|line| line.contains("==")).collect::<Vec<_>>().join("\n")
     );
-    assert!(pod.child().await == child && !pod.log().contains("panic") && !pod.log().contains("Invalid "));
+    // The last two are valgrind's words.
+    assert!(
+        pod.child().await == child
+            && !["panic", "Invalid ", "uninitialised"].iter().any(|word| pod.log().contains(word))
+    );
     memory
 }
 
@@ -76,5 +80,6 @@ async fn memory_stays_flat() {
     let mean = |samples: &[f64]| samples.iter().sum::<f64>() / samples.len() as f64;
     let quarters: Vec<_> = memory.chunks_exact(memory.len() / 4).take(4).map(mean).collect();
     println!("the child's memory by quarter: {quarters:.0?}");
-    assert!(quarters[3] < quarters[1] * 1.1);
+    // Under valgrind, the memory is mostly its own.
+    assert!(quarters[3] < quarters[1] * 1.1 || std::env::var("VARNISH_RUNNER").is_ok_and(|it| it.contains("valgrind")));
 }
