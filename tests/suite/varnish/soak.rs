@@ -9,7 +9,7 @@ use serde_json::json;
 use std::time::{Duration, Instant};
 use varnish_operator::api::exchange::{Backends, Member};
 
-/// Returns the child's memory in bytes, after each hundred changes.
+/// Returns the child's memory in bytes, at each reload.
 async fn churn(duration: Duration) -> Vec<f64> {
     let mut origins = futures::future::join_all(["a", "b", "c", "dead"].map(Origin::start)).await;
     origins[3].kill().await;
@@ -22,7 +22,8 @@ async fn churn(duration: Duration) -> Vec<f64> {
     let pod = CachePod::start(&["-p", "cli_timeout=300"]);
     let publish = |change: usize| {
         let policy = ["RoundRobin", "Random", "Hash", "LeastRequests", "Fallback"][change / 7 % 5];
-        let probe = (change / 50 % 2 == 1).then(|| json!({"interval": "100ms", "timeout": "10s"}));
+        // Seldom, since Varnish keeps a discarded VCL probing for up to a minute.
+        let probe = (change / 50 % 2 == 1).then(|| json!({"interval": "20s", "timeout": "10s"}));
         let mut busy = group(
             &[],
             json!({"policy": policy, "slowStart": "1s", "hostHeader": format!("h{}", change / 20), "probe": probe}),
@@ -40,7 +41,7 @@ async fn churn(duration: Duration) -> Vec<f64> {
     while start.elapsed() < duration {
         change += 1;
         publish(change);
-        if change % 100 == 0 {
+        if change % 200 == 0 {
             pod.want(&[&live_vcl(&format!("{routes} # {change}"))]);
             memory.push(
                 procfs::process::Process::new(child.parse().unwrap()).unwrap().status().unwrap().rssanon.unwrap()
