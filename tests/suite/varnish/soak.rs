@@ -19,7 +19,8 @@ async fn churn(duration: Duration) -> Vec<f64> {
         if (req.url ~ "[01234]$") { set req.backend_hint = group_api.backend(); return (hash); }
     }
     sub vcl_backend_response { set beresp.ttl = 1s; set beresp.grace = 0s; }"#;
-    let pod = CachePod::start(&["-p", "cli_timeout=300"]);
+    // The default hash table frees what has expired only minutes later, so its size would follow the rate of requests.
+    let pod = CachePod::start(&["-p", "cli_timeout=300", "-h", "classic"]);
     let publish = |change: usize| {
         let policy = ["RoundRobin", "Random", "Hash", "LeastRequests", "Fallback"][change / 7 % 5];
         // Seldom, since Varnish keeps a discarded VCL probing for up to a minute.
