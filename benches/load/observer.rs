@@ -21,6 +21,7 @@ pub struct Seen {
     pub replicas: i64,
     pub stateful_set_version: u64,
     pub status: Value,
+    /// The ready members, as JSON.
     pub backends: String,
 }
 
@@ -62,7 +63,10 @@ impl Observer {
     pub async fn follow_backends(&mut self) {
         let published = format!("{}={}", names::COMPONENT, names::component::BACKENDS);
         let note = |part: &Object, seen: &mut Seen| {
-            seen.backends = part.data.as_ref().map(|data| data.get().to_owned()).unwrap_or_default()
+            let data: Value = varnish_operator::watch::parse_or_default(&part.data);
+            let document: Value = serde_json::from_str(text(&data["document.json"])).unwrap_or_default();
+            let members = crate::support::items(&document["groups"]["default"]["members"]);
+            seen.backends = members.iter().filter(|member| member["ready"] == true).map(Value::to_string).collect();
         };
         self.follow(Target::new(Kind::ConfigMap, "").labels(&published), note).await;
     }
