@@ -28,7 +28,7 @@ struct Options {
     #[arg(long, default_value = "30,1000", value_delimiter = ',')]
     member_sizes: Vec<usize>,
     /// Rounds of 50 ms of requests to each policy
-    #[arg(long, default_value_t = 150)]
+    #[arg(long, default_value_t = 330)]
     policy_rounds: usize,
     /// Leaves out the rollout under load
     #[arg(long)]
