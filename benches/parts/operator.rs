@@ -55,7 +55,7 @@ pub fn one_cluster(criterion: &mut Criterion) {
         bencher.iter(|| workload::stateful_set(parsed, &platform, None, ""))
     });
     criterion.bench_function("manifests/Service and Role", |bencher| {
-        bencher.iter(|| (services::cache(parsed), access::role(parsed, key.clone())))
+        bencher.iter(|| (services::cache(parsed), access::role(parsed, key.clone(), &[])))
     });
     routing(criterion, cluster, pod);
 }

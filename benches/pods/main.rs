@@ -8,6 +8,7 @@ mod support;
 
 mod groups;
 mod live;
+mod rollouts;
 mod stage;
 mod start;
 mod templates;
@@ -33,6 +34,9 @@ struct Options {
     /// Leaves out the rollout under load
     #[arg(long)]
     no_rollout: bool,
+    /// VCL edits, and as many aborts
+    #[arg(long, default_value_t = 9)]
+    edits: usize,
     /// Trials on the template path, for each size
     #[arg(long, default_value_t = 11)]
     template_trials: usize,
@@ -77,6 +81,7 @@ async fn main() -> ExitCode {
     if !options.no_rollout {
         groups::rollout(kube.another_namespace().await).await;
     }
+    let edits = options.edits == 0 || rollouts::run(kube.another_namespace().await, options.edits).await;
     let peer = options.peer.map(|namespace| kube.in_namespace(&namespace));
     kube.create("Node", stage::NODE, serde_json::json!({})).await;
     let templates = options.template_trials == 0
@@ -85,5 +90,5 @@ async fn main() -> ExitCode {
         start::run(kube.clone(), &options.start_sizes, options.starts).await;
     }
     kube.delete("Node", stage::NODE).await;
-    if live && members && policies && templates { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if live && members && policies && edits && templates { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -15,7 +15,6 @@ use anyhow::{Context, ensure};
 use prometheus::IntGauge;
 use std::{sync::Arc, time::Duration};
 use tokio::{
-    process::Command,
     sync::{Mutex, watch},
     time::timeout,
 };
@@ -82,10 +81,7 @@ pub async fn scrape(layout: &Layout, state: State) -> String {
 }
 
 async fn varnishstat(layout: &Layout) -> anyhow::Result<String> {
-    let mut command = Command::new(&layout.varnishstat);
-    // varnishd is in another container, so its process cannot be seen from here.
-    command.args(["-j", "-t", "1", "-n"]).arg(&layout.work_dir).env("VSM_NOPID", "1").kill_on_drop(true);
-    let output = timeout(Duration::from_secs(8), command.output())
+    let output = timeout(Duration::from_secs(8), layout.log_reader("varnishstat").args(["-j", "-t", "1"]).output())
         .await
         .context("varnishstat hangs")?
         .context("cannot run varnishstat")?;

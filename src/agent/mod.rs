@@ -4,17 +4,19 @@
 //! ```text
 //! subscribe ── backends ──► dns ──► members ── file and wake-up ──► the vmod
 //!     │                                │
-//!     └────── revisions ──────────► loader ── admin CLI ──► varnishd
+//!     └── revisions and secrets ──► loader ── admin CLI ──► varnishd ── its log ──► guard ──► loader
 //!                                      └── State ──► report, endpoints
 //! ```
 
 pub mod dns;
 pub mod endpoints;
+mod guard;
 pub mod install;
 pub mod loader;
 mod lookups;
 pub mod members;
 mod report;
+mod secrets;
 mod subscribe;
 
 use crate::{
@@ -22,9 +24,11 @@ use crate::{
         Key,
         exchange::{Backends, Report, RevisionId},
         names,
+        status::Problem,
+        vcl::Guard,
     },
     varnish::admin::Version,
-    vcl::Source,
+    vcl::{Source, data::Secrets},
 };
 use kube::Client;
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
@@ -38,7 +42,8 @@ pub struct Layout {
     pub vcl_dir: PathBuf,
     pub work_dir: PathBuf,
     pub run_dir: PathBuf,
-    pub varnishstat: PathBuf,
+    /// The folder of varnishstat and varnishncsa; empty to search the PATH.
+    pub programs: PathBuf,
 }
 
 pub struct Identity {
@@ -48,8 +53,23 @@ pub struct Identity {
     pub node: String,
 }
 
-/// The revisions that this pod should run, best first.
-pub type Wanted = Vec<(RevisionId, Arc<Source>)>;
+/// What this pod should run.
+#[derive(Clone, Default)]
+pub struct Wanted {
+    /// Best first: a candidate if this pod is to try one, and the last good revision.
+    pub revisions: Vec<Choice>,
+    /// Those of the candidate.
+    pub attempt: i64,
+    pub guard: Option<Guard>,
+}
+
+#[derive(Clone)]
+pub struct Choice {
+    pub id: RevisionId,
+    pub source: Arc<Source>,
+    pub secrets: Result<Secrets, Problem>,
+}
+
 /// None until a whole list has been seen.
 pub type CurrentBackends = Option<Arc<Backends>>;
 
@@ -65,6 +85,14 @@ pub struct State {
 }
 
 impl Layout {
+    /// One of Varnish's programs that read its shared memory.
+    fn log_reader(&self, program: &str) -> tokio::process::Command {
+        let mut command = tokio::process::Command::new(self.programs.join(program));
+        // varnishd is in another container, so its process cannot be seen from here.
+        command.arg("-n").arg(&self.work_dir).env("VSM_NOPID", "1").kill_on_drop(true);
+        command
+    }
+
     fn members_dir(&self) -> PathBuf {
         self.run_dir.join(names::MEMBERS_DIR)
     }

@@ -1,15 +1,15 @@
 //! Follows the cluster's published objects, each by its name. What vanishes or does not parse changes nothing:
 //! the pod goes on with what it has.
 
-use super::{CurrentBackends, Identity, Wanted};
+use super::{Choice, CurrentBackends, Identity, Wanted, secrets::Followed};
 use crate::{
     api::{
         Key, Kind, Labels,
-        exchange::{self, Backends, DOCUMENT, FORMAT, MAX_PARTS, Plan, Revision},
+        exchange::{self, Backends, DOCUMENT, FORMAT, MAX_PARTS, Plan, Revision, RevisionId},
         names,
     },
     backends::parts,
-    manifests::published::REVISION_FORMAT,
+    manifests::published::{REVISION_FORMAT, REVISION_INPUTS},
     queue::Backoff,
     vcl::Source,
     watch::{
@@ -27,18 +27,28 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub const BACKOFF: Backoff = Backoff { first: Duration::from_millis(100), longest: Duration::from_secs(10) };
 
-/// Calls `deliver` with the data of each version of a ConfigMap, until the handle is dropped.
+/// Calls `deliver` with each event of one object, until the handle is dropped.
+pub fn object(
+    client: &Client,
+    kind: Kind,
+    key: &Key,
+    deliver: impl FnMut(Event) + Send + 'static,
+) -> AbortOnDropHandle<()> {
+    let target = Target::new(kind, key.namespace()).named(key.name());
+    AbortOnDropHandle::new(tokio::spawn(stream::follow(client.clone(), target, Arc::default(), deliver)))
+}
+
+/// The same, with the data of each version.
 pub fn config_map(
     client: &Client,
     key: Key,
     mut deliver: impl FnMut(Labels) + Send + 'static,
 ) -> AbortOnDropHandle<()> {
-    let target = Target::new(Kind::ConfigMap, key.namespace()).named(key.name());
-    AbortOnDropHandle::new(tokio::spawn(stream::follow(client.clone(), target, Arc::default(), move |event| {
+    object(client, Kind::ConfigMap, &key, move |event| {
         if let Event::Listed(object) | Event::Changed(object) = event {
             deliver(parse_or_default(&object.data));
         }
-    })))
+    })
 }
 
 fn document<T: DeserializeOwned>(
@@ -57,24 +67,42 @@ pub async fn revisions(client: &Client, identity: &Identity, wanted: &watch::Sen
     let cluster = &identity.cluster;
     let _watch = document(client, cluster.sibling(&names::plan(cluster.name())), move |plan| _ = sender.send(plan));
     let config_maps = Api::namespaced(client.clone(), cluster.namespace());
-    let mut failures = 0;
+    let (mut failures, mut sources, mut secrets) = (0, Vec::<(RevisionId, Arc<Source>)>::new(), Followed::default());
+    let mut rotations = secrets.found.subscribe();
     loop {
         let plan = plans.borrow_and_update().clone();
-        let (known, mut fetched) = (wanted.borrow().clone(), Wanted::new());
+        let known = std::mem::take(&mut sources);
         for revision in plan.wanted_by(&identity.pod_name) {
             match known.iter().find(|(id, _)| *id == revision.id) {
-                Some(known) => fetched.push(known.clone()),
+                Some(known) => sources.push(known.clone()),
                 None => match fetch(&config_maps, revision).await {
-                    Ok(source) => fetched.push((revision.id.clone(), Arc::new(source))),
+                    Ok(source) => sources.push((revision.id.clone(), Arc::new(source))),
                     Err(error) => tracing::warn!(revision = %revision.id, "cannot read the revision: {error:#}"),
                 },
             }
         }
-        failures = if fetched.len() == plan.wanted_by(&identity.pod_name).count() { 0 } else { failures + 1 };
-        if !fetched.is_empty() {
-            wanted.send_replace(fetched);
+        failures = if sources.len() == plan.wanted_by(&identity.pod_name).count() { 0 } else { failures + 1 };
+        if sources.is_empty() {
+            sources = known;
         }
-        _ = timeout(if failures == 0 { Duration::MAX } else { BACKOFF.delay(failures) }, plans.changed()).await;
+        secrets.follow(client, cluster, sources.iter().flat_map(|(_, it)| it.inputs.secrets.values()).collect());
+        rotations.mark_unchanged();
+        let choice = |(id, source): &(RevisionId, Arc<Source>)| {
+            Some(Choice {
+                id: id.clone(),
+                source: source.clone(),
+                secrets: secrets.for_templates(&source.inputs.secrets)?,
+            })
+        };
+        if let Some(revisions) = sources.iter().map(choice).collect::<Option<Vec<_>>>() {
+            let candidate = plan.candidate.filter(|it| revisions.first().is_some_and(|first| first.id == it.revision));
+            let (attempt, guard) = candidate.map(|it| (it.attempt, it.guard)).unwrap_or_default();
+            wanted.send_replace(Wanted { revisions, attempt, guard });
+        }
+        tokio::select! {
+            _ = timeout(if failures == 0 { Duration::MAX } else { BACKOFF.delay(failures) }, plans.changed()) => {}
+            _ = rotations.changed() => {}
+        }
     }
 }
 
@@ -84,7 +112,8 @@ async fn fetch(config_maps: &Api<ConfigMap>, revision: &Revision) -> anyhow::Res
         config_map.annotations().get(REVISION_FORMAT) == Some(&FORMAT.to_string()),
         "it does not have format {FORMAT}"
     );
-    let source = Source::of_config_map(&revision.entrypoint, config_map);
+    let inputs = serde_json::from_str(config_map.annotations().get(REVISION_INPUTS).map_or("{}", String::as_str))?;
+    let source = Source::of_config_map(&revision.entrypoint, inputs, config_map);
     ensure!(source.id() == revision.id, "{} holds another revision", revision.object);
     Ok(source)
 }

@@ -24,3 +24,8 @@ impl<T: JsonSchema> JsonSchema for Embedded<T> {
         schema
     }
 }
+
+/// An object that the API server stores as it is given.
+pub(super) fn free_form(_: &mut SchemaGenerator) -> Schema {
+    schemars::json_schema!({"type": "object", "x-kubernetes-preserve-unknown-fields": true})
+}

@@ -14,6 +14,7 @@ mod selector;
 pub mod service;
 pub mod spec;
 pub mod status;
+pub mod vcl;
 
 pub use key::Key;
 pub use kind::Kind;
@@ -32,6 +33,8 @@ pub struct Cluster {
     pub labels: Labels,
     /// The value of the annotation [`names::RESTART`].
     pub restart: Option<String>,
+    /// What its annotations ask of the rollout.
+    pub requests: Vec<(vcl::Request, exchange::RevisionId)>,
     pub spec: spec::Spec,
 }
 
@@ -49,6 +52,11 @@ impl Cluster {
         self.key.sibling(&name(self.name()))
     }
 
+    /// The names of the Secrets that its templates are given.
+    pub fn vcl_secrets(&self) -> impl Iterator<Item = &String> {
+        self.spec.vcl.iter().flat_map(|vcl| vcl.inputs.secrets.values())
+    }
+
     /// With their names, `default` first.
     pub fn groups(&self) -> impl Iterator<Item = (&str, &group::Backend)> {
         let named = self.spec.backends.iter().map(|group| (&*group.name, &group.backend));
@@ -62,7 +70,8 @@ impl Cluster {
             serde_json::json!({"backend": {"selector": {"app": "web"}, "port": 8080}, "service": {"port": 80}});
         whole.as_object_mut().unwrap().extend(spec.as_object().unwrap().clone());
         let spec = serde_json::from_value(whole).unwrap();
-        Self { key: Key::new("shop", "cache"), uid: "0123456789".into(), labels: Labels::new(), restart: None, spec }
+        let (labels, restart, requests) = Default::default();
+        Self { key: Key::new("shop", "cache"), uid: "0123456789".into(), labels, restart, requests, spec }
     }
 }
 

@@ -12,6 +12,10 @@ pub const WEIGHT: &str = "caching.ibm.com/weight";
 pub const OWNER_NAMESPACE: &str = "caching.ibm.com/owner-namespace";
 /// On an owned object: hashes of the manifest that we last wrote.
 pub const APPLIED: &str = "caching.ibm.com/applied";
+/// On a revision's ConfigMap.
+pub const REVISION: &str = "caching.ibm.com/revision";
+/// On the user's ConfigMap: "true" lets its content past the guard.
+pub const SKIP_GUARD: &str = "caching.ibm.com/skip-guard";
 /// On the user's ConfigMap, and from there on the pods.
 pub const VCL_VERSION: &str = "VCLVersion";
 pub const CONFIG_MAP_VERSION: &str = "configMapVersion";

@@ -6,6 +6,7 @@ use super::{
     embedded::Embedded,
     group::{Backend, NamedBackend},
     status::Status,
+    vcl::Vcl,
 };
 use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, policy::v1 as policy};
 use kube::CustomResource;
@@ -241,17 +242,6 @@ pub struct ClaimMetadata {
     pub name: Option<String>,
     pub labels: Option<Labels>,
     pub annotations: Option<Labels>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Vcl {
-    /// A ConfigMap with one file per key. Keys that end in .tmpl are Go templates.
-    #[schemars(length(max = 253), pattern("^[a-z0-9.-]+$"))]
-    pub config_map_name: String,
-    /// The file that Varnish loads, without .tmpl.
-    #[schemars(pattern(r"^.+\.vcl$"))]
-    pub entrypoint_file_name: String,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -61,9 +61,28 @@ pub struct VclStatus {
     /// How many pods run what the ConfigMap holds now, and how many something older.
     #[serde(skip_serializing_if = "is_default")]
     pub availability: String,
-    /// The hash of the last VCL that loaded.
+    /// The last good revision, which pods run unless they are trying a newer one.
     #[serde(skip_serializing_if = "is_default")]
     pub revision: String,
+    /// The revisions that are kept, newest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub revisions: Vec<RevisionStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RevisionStatus {
+    pub id: String,
+    /// Current, RollingOut, Rejected, RolledBack, Aborted, Undone or Earlier.
+    pub state: String,
+    /// How many pods run it.
+    pub pods: i32,
+    /// The ConfigMap's annotation VCLVersion.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<String>,
+    /// When the operator first read it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub created: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -34,7 +34,7 @@ impl Agent {
             vcl_dir: names::VCL_DIR.into(),
             work_dir: names::WORK_DIR.into(),
             run_dir: names::RUN_DIR.into(),
-            varnishstat: "varnishstat".into(),
+            programs: Default::default(),
         };
         // One thread: a change goes from the watch to the vmod with no hand-over, and an idle agent costs little.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;

@@ -14,16 +14,21 @@ pub fn service_account(cluster: &Cluster) -> Manifest {
 }
 
 /// Lists every name that the cluster may ever use, so that no change of VCL or backends waits for RBAC.
-pub fn role(cluster: &Cluster, key: Key) -> Manifest {
+/// `former_secrets` are those that the last good revision needs, whether the spec still names them or not.
+pub fn role(cluster: &Cluster, key: Key, former_secrets: &[String]) -> Manifest {
     let name = cluster.name();
     let readable: Vec<_> = [names::plan(name), names::reports(name), names::backends(name)]
         .into_iter()
         .chain((0..REVISION_SLOTS).map(|slot| names::revision(name, slot)))
         .chain((1..=MAX_PARTS).map(|part| names::backends_part(name, part)))
         .collect();
+    let secrets: std::collections::BTreeSet<_> = cluster.vcl_secrets().chain(former_secrets).collect();
+    let read = ["get", "list", "watch"];
     let rules = json!([
-        {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": readable, "verbs": ["get", "list", "watch"]},
+        {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": readable, "verbs": read},
         {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [names::reports(name)], "verbs": ["patch"]},
+        // With no name, the rule would be about all Secrets.
+        (!secrets.is_empty()).then(|| json!({"apiGroups": [""], "resources": ["secrets"], "resourceNames": secrets, "verbs": read})),
     ]);
     Manifest::new(cluster, Kind::Role, key, component::ROLE, json!({"rules": rules}))
 }

@@ -12,8 +12,8 @@ use crate::{
 use serde_json::json;
 
 /// On a revision's ConfigMap, whose data has room for nothing but the user's files.
-pub const REVISION_ID: &str = "caching.ibm.com/revision";
 pub const REVISION_ENTRYPOINT: &str = "caching.ibm.com/entrypoint";
+pub const REVISION_INPUTS: &str = "caching.ibm.com/vcl-inputs";
 pub const REVISION_FORMAT: &str = "caching.ibm.com/format";
 
 pub fn plan(cluster: &Cluster, plan: &Plan) -> Manifest {
@@ -24,7 +24,12 @@ pub fn plan(cluster: &Cluster, plan: &Plan) -> Manifest {
 pub fn revision(cluster: &Cluster, key: Key, id: &RevisionId, source: &Source) -> Manifest {
     let mut fields = source.config_map_fields();
     fields["immutable"] = json!(true);
-    fields["metadata"] = json!({"annotations": {REVISION_ID: id, REVISION_ENTRYPOINT: source.entrypoint, REVISION_FORMAT: FORMAT.to_string()}});
+    fields["metadata"]["annotations"] = json!({
+        names::REVISION: id,
+        REVISION_ENTRYPOINT: source.entrypoint,
+        REVISION_INPUTS: source.inputs.to_json(),
+        REVISION_FORMAT: FORMAT.to_string(),
+    });
     Manifest::new(cluster, Kind::ConfigMap, key, component::REVISION, fields)
 }
 

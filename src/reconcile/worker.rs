@@ -128,7 +128,7 @@ pub async fn reconcile(context: &Context, topic: Topic, key: &Key) -> write::Res
     let (result, conditions): (_, &[_]) = match (topic, &record.parsed) {
         (Topic::Status, _) => return status::reconcile(context, record).await,
         (Topic::Cluster, Ok(cluster)) => (cluster::reconcile(context, record, cluster).await, &[READY]),
-        (Topic::Vcl, Ok(cluster)) => (vcl::reconcile(context, cluster, &record.status).await, &[VCL_READY]),
+        (Topic::Vcl, Ok(cluster)) => (vcl::reconcile(context, record, cluster).await, &[VCL_READY]),
         (Topic::Backends, Ok(cluster)) => (backends::reconcile(context, cluster).await, &[BACKENDS_READY]),
         (Topic::Cluster, Err(cause)) => {
             let problem = Problem::new("InvalidSpec", format!("{cause}; nothing is updated until this is mended"));

@@ -119,6 +119,14 @@ impl Admin {
         Ok(self.run_json(&["status", "-j"]).await?.first().is_some_and(|state| state == "running"))
     }
 
+    /// Its process ID. None while it does not run, and on a Varnish that does not tell.
+    pub async fn child(&mut self) -> Result<Option<u64>, Error> {
+        match self.run_json(&["pid", "-j"]).await {
+            Err(Error::Refused { .. }) => Ok(None),
+            pids => Ok(pids?.first().and_then(|pids| pids["worker"].as_u64())),
+        }
+    }
+
     pub async fn vcls(&mut self) -> Result<Vec<LoadedVcl>, Error> {
         Ok(serde_json::from_value(self.run_json(&["vcl.list", "-j"]).await?.into()).map_err(io::Error::from)?)
     }

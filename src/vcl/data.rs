@@ -1,6 +1,6 @@
 //! What templates see.
 
-use super::template::Value;
+use super::{Source, Supply, template::Value};
 use crate::{
     api::{
         Labels,
@@ -15,7 +15,10 @@ use std::{
     sync::Arc,
 };
 
-#[derive(Debug, Default, Deserialize)]
+/// By the name that templates know each under, and then by key.
+pub type Secrets = BTreeMap<String, Labels>;
+
+#[derive(Default, Deserialize)]
 #[serde(rename_all = "PascalCase", default, deny_unknown_fields)]
 pub struct Data {
     pub backends: Vec<PodData>,
@@ -24,6 +27,8 @@ pub struct Data {
     pub varnish_nodes: Vec<PodData>,
     pub target_port: u16,
     pub varnish_port: u16,
+    pub values: Option<serde_json::Map<String, serde_json::Value>>,
+    pub secrets: Option<Secrets>,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -39,6 +44,11 @@ pub struct PodData {
 }
 
 impl Data {
+    pub fn of(source: &Source, supply: &Supply<'_>) -> Self {
+        let (values, secrets) = (Some(source.inputs.values.clone()), Some(supply.secrets.clone()));
+        Self { values, secrets, ..Self::new(supply.backends, supply.own_node, false) }
+    }
+
     /// As the cache pod on `own_node` sees `backends`. `only_ready` overrules the groups' own setting.
     pub fn new(backends: &Backends, own_node: &str, only_ready: bool) -> Self {
         let labels: HashMap<_, _> =
@@ -68,6 +78,8 @@ impl Data {
                 .and_then(|it| usual_port(it.listed(only_ready)))
                 .unwrap_or(0),
             varnish_port: names::VARNISH_PORT,
+            values: Some(Default::default()),
+            secrets: Some(Secrets::new()),
         }
     }
 
@@ -90,7 +102,9 @@ impl Data {
         };
         let groups = self.groups.iter().map(|(name, pods)| (&**name, list(pods, self.target_port)));
         let groups = (!self.groups.is_empty()).then(|| ("Groups", Value::map(groups)));
-        Value::map(groups.into_iter().chain([
+        let values = self.values.clone().map(|values| ("Values", Value::of_json(&values.into())));
+        let secrets = self.secrets.as_ref().map(|secrets| ("Secrets", Value::of_json(&serde_json::json!(secrets))));
+        Value::map(groups.into_iter().chain(values).chain(secrets).chain([
             ("Backends", list(&self.backends, self.target_port)),
             ("VarnishNodes", list(&self.varnish_nodes, self.varnish_port)),
             ("TargetPort", Value::int32(self.target_port.into())),

@@ -25,6 +25,11 @@ pub fn declared_backends(vcl: &str) -> Vec<(String, IpAddr)> {
     found
 }
 
+/// Comments may be in any encoding, and this keeps every byte in its place.
+pub(super) fn as_ascii(file: &[u8]) -> String {
+    file.iter().map(|byte| if byte.is_ascii() { char::from(*byte) } else { '?' }).collect()
+}
+
 /// Words, strings and single signs, with no comments.
 pub(super) fn tokens(mut rest: &str) -> impl Iterator<Item = &str> {
     const ENCLOSED: [(&str, &str); 6] =

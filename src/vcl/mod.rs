@@ -4,11 +4,15 @@
 
 pub mod data;
 mod declared;
+mod explain;
+mod reads;
 mod render;
 mod source;
 mod supplied;
 pub mod template;
 
 pub use declared::declared_backends;
+pub use explain::explain;
+pub use reads::is_copy;
 pub use render::{Rendered, Supply, render, vmod_probe};
 pub use source::{BUILTIN_ENTRYPOINT, Files, INVALID_CONFIG_MAP, Source, parse_template, without_bom};

@@ -1,7 +1,9 @@
 //! The files that one pod compiles.
 
 use super::{
-    data::Data,
+    data::{Data, Secrets},
+    explain::Mask,
+    reads,
     source::{Files, Source, invalid, output_name, parse_template, without_bom},
     supplied::{self, BACKENDS_FILE},
     template::{MAX_OUTPUT, Value},
@@ -14,15 +16,26 @@ use crate::api::{
 use std::{cell::LazyCell, path::Path};
 
 /// What the pod has to offer.
+#[derive(Clone, Copy)]
 pub struct Supply<'a> {
     pub backends: &'a Backends,
     pub own_node: &'a str,
     /// Absent if none fits this Varnish.
     pub vmod: Option<&'a Path>,
     pub members_dir: &'a Path,
+    pub vcl_dir: &'a Path,
+    pub secrets: &'a Secrets,
 }
 
-#[derive(Debug)]
+#[cfg(test)]
+impl<'a> Supply<'a> {
+    pub fn example(backends: &'a Backends) -> Self {
+        static NONE: Secrets = Secrets::new();
+        let (members_dir, vcl_dir) = (Path::new("/m"), Path::new("/etc/varnish"));
+        Self { backends, own_node: "a", vmod: None, members_dir, vcl_dir, secrets: &NONE }
+    }
+}
+
 pub struct Rendered {
     pub files: Files,
     pub mode: Mode,
@@ -32,8 +45,16 @@ pub struct Rendered {
 }
 
 pub fn render(source: &Source, supply: &Supply<'_>) -> Result<Rendered, Problem> {
+    render_unmasked(source, supply).map_err(|problem| {
+        // What comes before is a file and a line.
+        let (place, cause) = problem.message.split_at(problem.message.find(": ").unwrap_or(0));
+        Problem::new(&problem.reason, place.to_owned() + &Mask::new(&Files::new(), source, supply).apply(cause))
+    })
+}
+
+pub(super) fn render_unmasked(source: &Source, supply: &Supply<'_>) -> Result<Rendered, Problem> {
     source.check()?;
-    let data = LazyCell::new(|| Data::new(supply.backends, supply.own_node, false).to_value());
+    let data = LazyCell::new(|| Data::of(source, supply).to_value());
     let mut files = Files::new();
     let mut mode = Mode::Other;
     for (name, bytes) in &source.files {
@@ -55,6 +76,7 @@ pub fn render(source: &Source, supply: &Supply<'_>) -> Result<Rendered, Problem>
     if !source.provides(BACKENDS_FILE) && files.values().any(|bytes| includes_backends_file(bytes)) {
         mode = supplied::add(&mut files, &source.entrypoint, supply)?;
     }
+    reads::point_at_copies(&mut files, supply.vcl_dir);
     let digest = digest(files.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]));
     Ok(Rendered { files, mode, follows_backends: has_templates || mode == Mode::Generated, digest })
 }
@@ -80,8 +102,7 @@ mod tests {
 
     fn rendered(files: &[(&str, &str)], vmod: Option<&str>) -> Rendered {
         let backends = crate::api::exchange::decode(include_str!("../../tests/data/format-1/backends.json")).unwrap();
-        let supply =
-            Supply { backends: &backends, own_node: "a", vmod: vmod.map(Path::new), members_dir: Path::new("/m") };
+        let supply = Supply { vmod: vmod.map(Path::new), ..Supply::example(&backends) };
         render(&Source::example(files), &supply).unwrap()
     }
 

@@ -1,13 +1,15 @@
 //! A user's VCL files, and what can be checked about them without a compiler.
 
 use super::template::Template;
-use crate::api::{digest, exchange::RevisionId, status::Problem};
+use crate::api::{digest, exchange::RevisionId, status::Problem, vcl::Inputs};
 use k8s_openapi::{ByteString, api::core::v1::ConfigMap};
 use serde_json::{Value, json};
 use std::collections::BTreeMap;
 
 pub const BUILTIN_ENTRYPOINT: &str = "entrypoint.vcl";
 pub const INVALID_CONFIG_MAP: &str = "InvalidVCLConfigMap";
+/// They go into an annotation, since the user's files may fill the data; and Kubernetes allows 256 KiB of those.
+const MAX_INPUTS: usize = 128 << 10;
 const TEMPLATE_SUFFIX: &str = ".tmpl";
 
 pub type Files = BTreeMap<String, Vec<u8>>;
@@ -16,18 +18,19 @@ pub type Files = BTreeMap<String, Vec<u8>>;
 pub struct Source {
     pub entrypoint: String,
     pub files: Files,
+    pub inputs: Inputs,
 }
 
 impl Source {
     pub fn builtin(entrypoint: &str) -> Self {
         let files = [(entrypoint.to_owned(), include_bytes!("builtin.vcl").to_vec())].into();
-        Self { entrypoint: entrypoint.to_owned(), files }
+        Self { entrypoint: entrypoint.to_owned(), files, inputs: Inputs::default() }
     }
 
-    pub fn of_config_map(entrypoint: &str, config_map: ConfigMap) -> Self {
+    pub fn of_config_map(entrypoint: &str, inputs: Inputs, config_map: ConfigMap) -> Self {
         let text = config_map.data.into_iter().flatten().map(|(name, text)| (name, text.into_bytes()));
         let binary = config_map.binary_data.into_iter().flatten().map(|(name, bytes)| (name, bytes.0));
-        Self { entrypoint: entrypoint.to_owned(), files: text.chain(binary).collect() }
+        Self { entrypoint: entrypoint.to_owned(), files: text.chain(binary).collect(), inputs }
     }
 
     /// The fields of a ConfigMap with these files, and no byte more: the user's may be at the size limit.
@@ -44,7 +47,8 @@ impl Source {
 
     pub fn id(&self) -> RevisionId {
         let files = self.files.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]);
-        RevisionId(digest(files.chain([self.entrypoint.as_bytes()])))
+        let inputs = self.inputs.to_json();
+        RevisionId(digest(files.chain([self.entrypoint.as_bytes()]).chain(inputs.as_ref().map(String::as_bytes))))
     }
 
     /// Whether it has a file or a template that becomes `name`.
@@ -53,6 +57,10 @@ impl Source {
     }
 
     pub fn check(&self) -> Result<(), Problem> {
+        if let Some(size) = self.inputs.to_json().map(|json| json.len()).filter(|size| *size > MAX_INPUTS) {
+            let message = format!("spec.vcl.values has {size} bytes as JSON, and the limit is {MAX_INPUTS}");
+            return Err(Problem::new("ValuesTooLarge", message));
+        }
         if !self.provides(&self.entrypoint) {
             let keys = self.files.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
             let entrypoint = &self.entrypoint;
@@ -60,7 +68,8 @@ impl Source {
         }
         for (name, bytes) in &self.files {
             let output = output_name(name);
-            if matches!(output, "" | "." | "..") || output.contains('/') {
+            // Names with two dots in front are ours.
+            if matches!(output, "" | ".") || output.starts_with("..") || output.contains(['/', '\n', '\0']) {
                 return Err(invalid(format!("the key {name} does not name a file")));
             }
             if output != name {
@@ -97,7 +106,7 @@ pub fn parse_template<'a>(name: &'a str, bytes: &'a [u8]) -> Result<Template<'a>
 impl Source {
     pub fn example(files: &[(&str, &str)]) -> Self {
         let files = files.iter().map(|(name, text)| ((*name).to_owned(), text.as_bytes().to_vec())).collect();
-        Self { entrypoint: "main.vcl".into(), files }
+        Self { entrypoint: "main.vcl".into(), files, inputs: Inputs::default() }
     }
 }
 
@@ -125,7 +134,9 @@ mod tests {
         let mut source = Source::example(&[("main.vcl", "vcl 4.1;")]);
         source.files.insert("logo.png".into(), vec![0x89, 0xff]);
         let stored = serde_json::from_value(source.config_map_fields()).unwrap();
-        assert_eq!(Source::of_config_map("main.vcl", stored), source);
+        assert_eq!(Source::of_config_map("main.vcl", Inputs::default(), stored), source);
         assert_eq!(source.id().0, "d768ccf5ea4e316e");
+        source.inputs.values.insert("a".into(), json!({"c": 1.5, "b": [true]}));
+        assert_eq!(source.id().0, "f8b72a5352d94288");
     }
 }

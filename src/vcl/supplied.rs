@@ -1,6 +1,12 @@
 //! The `backends.vcl` that we supply unless the user has one.
 
-use super::{Files, Supply, data::Data, declared::tokens, render::expand, template::Value};
+use super::{
+    Files, Supply,
+    data::Data,
+    declared::{as_ascii, tokens},
+    render::expand,
+    template::Value,
+};
 use crate::{
     api::{exchange::Mode, status::Problem},
     backends::feeds::{self, PEER_PROBE, PEERS_FILE},
@@ -47,8 +53,7 @@ pub fn add(files: &mut Files, entrypoint: &str, supply: &Supply<'_>) -> Result<M
 /// syntax that this statement declares.
 fn include_first(files: &mut Files, name: &str, depth: usize) -> Option<String> {
     let file = files.get_mut(name).filter(|_| depth < 16)?;
-    // Comments may be in any encoding, and this keeps every byte in its place.
-    let text: String = file.iter().map(|byte| if byte.is_ascii() { char::from(*byte) } else { '?' }).collect();
+    let text = as_ascii(file);
     match tokens(&text).take(3).collect::<Vec<_>>()[..] {
         ["vcl", syntax, end @ ";"] => {
             let after = end.as_ptr().addr() + 1 - text.as_ptr().addr();

@@ -34,6 +34,10 @@ pub struct Owned {
     pub update_revision: Option<String>,
     /// Of a Secret: the keys that have a value. The values are not kept.
     pub filled_keys: Vec<String>,
+    /// The annotation [`names::REVISION`].
+    pub revision: String,
+    /// Of a plan: it may have a revision with Secrets.
+    pub names_secrets: bool,
     /// The hash of the manifest that this version is known to satisfy.
     pub satisfies: OnceLock<String>,
     json: Packed,
@@ -114,6 +118,9 @@ impl Projection for Owned {
             applied: metadata.annotations.get(names::APPLIED).cloned().unwrap_or_default(),
             update_revision: status.update_revision.filter(|_| status.observed_generation == metadata.generation),
             filled_keys: secret_data.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, _)| key).collect(),
+            revision: metadata.annotations.get(names::REVISION).cloned().unwrap_or_default(),
+            names_secrets: component == component::PLAN
+                && object.data.as_ref().is_some_and(|data| data.get().contains("secrets")),
             satisfies: OnceLock::new(),
             json: Packed::new(kind, component, &serde_json::to_vec(&kept).ok()?),
         })

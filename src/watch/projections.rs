@@ -7,8 +7,10 @@ use super::{
 };
 use crate::api::{
     CachePod, Cluster, Kind, Labels, Pod, PodLabels,
+    exchange::RevisionId,
     names::{self, component},
     status::Status,
+    vcl::Request,
 };
 use k8s_openapi::jiff::Timestamp;
 use serde::Deserialize;
@@ -86,6 +88,10 @@ impl Projection for ClusterRecord {
                 uid: metadata.uid.clone(),
                 labels: metadata.labels.clone(),
                 restart: metadata.annotations.get(names::RESTART).cloned(),
+                requests: Request::ALL
+                    .into_iter()
+                    .filter_map(|it| Some((it, RevisionId(metadata.annotations.get(it.annotation())?.clone()))))
+                    .collect(),
                 spec,
             }),
             status: parse_or_default(&object.status),
@@ -107,9 +113,9 @@ impl Projection for ClusterRecord {
         let services =
             services.flat_map(|key| [term::refers_to(Kind::Service, &key), term::services_in(key.namespace())]);
         let config_map = spec.vcl.iter().map(|vcl| (Kind::ConfigMap, &vcl.config_map_name));
-        let secret = spec.varnish.adm_auth.iter().map(|auth| (Kind::Secret, &auth.secret_name));
+        let secret = spec.varnish.adm_auth.iter().map(|auth| &auth.secret_name);
         config_map
-            .chain(secret)
+            .chain(secret.chain(cluster.vcl_secrets()).map(|name| (Kind::Secret, name)))
             .map(|(kind, name)| term::refers_to(kind, &cluster.key.sibling(name)))
             .chain(selects)
             .chain(services)

@@ -118,6 +118,8 @@ impl Routed for Owned {
         // Of a cluster that is gone or another installation's, only what Kubernetes will not collect concerns us.
         for owned in change.both().filter(|owned| owned.is_abroad || cache.clusters.get(&owned.owner).is_some()) {
             let topics: &[_] = match &*owned.component {
+                // The pods' Role follows the Secrets of the last good revision.
+                component::PLAN if owned.names_secrets => &[Topic::Vcl, Topic::Cluster],
                 component::PLAN | component::REVISION => &[Topic::Vcl],
                 component::REPORTS => &[Topic::Vcl, Topic::Backends],
                 component::BACKENDS => &[Topic::Backends],

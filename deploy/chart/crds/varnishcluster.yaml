@@ -2968,6 +2968,84 @@ spec:
                     description: The file that Varnish loads, without .tmpl.
                     pattern: ^.+\.vcl$
                     type: string
+                  rollout:
+                    description: How an edit reaches the pods. One pod always tries it first.
+                    properties:
+                      guard:
+                        default:
+                          enabled: true
+                          minRequests: 20
+                          requireTraffic: false
+                          seconds: 5
+                          tolerancePercent: 5
+                        description: Takes a revision back if it fails more requests than the last good one.
+                        properties:
+                          enabled:
+                            default: true
+                            type: boolean
+                          minRequests:
+                            default: 20
+                            description: With fewer requests to a pod, there is too little traffic to judge.
+                            format: int32
+                            maximum: 1000000.0
+                            minimum: 1.0
+                            type: integer
+                          requireTraffic:
+                            default: false
+                            description: >-
+                              Waits for minRequests. Otherwise the rollout goes on after too little traffic,
+                              unless some of that failed.
+                            type: boolean
+                          seconds:
+                            default: 5
+                            description: How long a pod is watched before the rollout goes on.
+                            format: uint16
+                            maximum: 3600.0
+                            minimum: 1.0
+                            type: integer
+                          tolerancePercent:
+                            default: 5
+                            description: By how many points the share of failed requests may rise.
+                            format: uint8
+                            maximum: 99.0
+                            minimum: 0.0
+                            type: integer
+                        type: object
+                      steps:
+                        description: Stages between the first pod and all pods. The guard watches each.
+                        items:
+                          properties:
+                            pause:
+                              description: How long to stay at this step once the guard has passed it.
+                              nullable: true
+                              pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                              type: string
+                            pods:
+                              description: "How many pods run the revision in this step, the earlier ones included: a number, or a share such as 25%."
+                              minimum: 1.0
+                              pattern: ^([1-9][0-9]?|100)%$
+                              x-kubernetes-int-or-string: true
+                            untilPromoted:
+                              description: Stays at this step until the revision is promoted.
+                              type: boolean
+                          required:
+                          - pods
+                          type: object
+                        maxItems: 16
+                        type: array
+                    type: object
+                  secrets:
+                    additionalProperties:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                      type: string
+                    description: "Names of Secrets, each under a name of your choice: templates see .Secrets.NAME.KEY."
+                    maxProperties: 16
+                    type: object
+                  values:
+                    description: Any data, up to 128 KiB, which templates see as .Values.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
                 required:
                 - configMapName
                 - entrypointFileName
@@ -3068,8 +3146,34 @@ spec:
                     description: The ConfigMap's resourceVersion.
                     type: string
                   revision:
-                    description: The hash of the last VCL that loaded.
+                    description: The last good revision, which pods run unless they are trying a newer one.
                     type: string
+                  revisions:
+                    description: The revisions that are kept, newest first.
+                    items:
+                      properties:
+                        created:
+                          description: When the operator first read it.
+                          type: string
+                        id:
+                          type: string
+                        pods:
+                          description: How many pods run it.
+                          format: int32
+                          type: integer
+                        state:
+                          description: Current, RollingOut, Rejected, RolledBack, Aborted, Undone or Earlier.
+                          type: string
+                        version:
+                          description: The ConfigMap's annotation VCLVersion.
+                          nullable: true
+                          type: string
+                      required:
+                      - id
+                      - pods
+                      - state
+                      type: object
+                    type: array
                   version:
                     description: The ConfigMap's annotation VCLVersion.
                     nullable: true

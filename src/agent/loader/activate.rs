@@ -1,10 +1,14 @@
 //! Loads a rendered revision and switches to it, with no request failing on the way.
 
-use super::{Loader, compiler};
+use super::{Loader, Purpose, compiler};
 use crate::{
-    api::exchange::{Backends, Mode, RevisionId},
-    varnish::admin::{Admin, Error, status},
-    vcl::{self, Rendered, Source},
+    agent::Choice,
+    api::{
+        digest,
+        exchange::{Backends, Mode, RevisionId},
+    },
+    varnish::admin::{Admin, Error, LoadedVcl, status},
+    vcl::{self, Rendered},
 };
 use std::{collections::HashSet, net::IpAddr, sync::Arc, time::Duration};
 use tokio::time::{Instant, sleep};
@@ -15,16 +19,15 @@ const PROBE_PATIENCE: Duration = Duration::from_secs(3);
 /// The status and text with which varnishd refused a VCL.
 type Refusal = (u16, String);
 
-pub struct Active {
-    pub revision: RevisionId,
-    pub source: Arc<Source>,
+pub struct Loaded {
+    pub choice: Choice,
     pub rendered: Arc<Rendered>,
-    name: String,
+    pub name: String,
     /// The backends that stand for pods, each with whether we have marked it sick.
     pod_backends: Vec<(String, IpAddr, bool)>,
 }
 
-impl Active {
+impl Loaded {
     /// Takes removed pods out of service now, without waiting for the compile that forgets them.
     pub async fn mark_removed(&mut self, admin: &mut Admin, backends: &Backends) -> Result<(), Error> {
         if self.pod_backends.is_empty() {
@@ -59,64 +62,93 @@ pub fn refusal<T>(reply: Result<T, Error>) -> Result<Result<T, Refusal>, Error> 
 }
 
 impl Loader {
-    pub(super) async fn activate(
+    /// Makes a rendering the active VCL, or the one that stands by.
+    pub(super) async fn install(
         &mut self,
         admin: &mut Admin,
-        id: &RevisionId,
-        source: &Arc<Source>,
+        choice: &Choice,
         rendered: &Arc<Rendered>,
         backends: &Backends,
+        purpose: Purpose,
     ) -> Result<Result<(), Refusal>, Error> {
-        // The name says what is in it, so a restarted agent knows the active VCL without a compile.
-        let stem = format!("{}-{}-", id.vcl_prefix(), &rendered.digest[..12]);
+        // The name says what is in it, so a restarted agent knows the loaded VCLs without a compile. It is no secret.
+        let has_secrets = !choice.source.inputs.secrets.is_empty();
+        let salted = has_secrets.then(|| digest([rendered.digest.as_bytes(), &self.salt]));
+        let stem = format!("{}-{}-", choice.id.vcl_prefix(), &salted.as_ref().unwrap_or(&rendered.digest)[..12]);
         let (runs, vcls) = (admin.child_runs().await?, admin.vcls().await?);
         let old = vcls.iter().find(|vcl| vcl.status == "active").map(|vcl| vcl.name.as_str());
-        let kept = old.filter(|old| old.starts_with(&stem));
-        if runs && kept.is_some() && kept == self.active.as_ref().map(|active| &*active.name) {
-            return Ok(Ok(()));
+        let is_usable = |vcl: &&LoadedVcl| vcl.status != "discarded" && !self.retired.is_marked(&vcl.name);
+        let kept = vcls.iter().filter(is_usable).map(|vcl| vcl.name.as_str()).find(|name| name.starts_with(&stem));
+        let is_kept = |known: &Option<Loaded>| known.as_ref().is_some_and(|known| Some(&*known.name) == kept);
+        match (purpose, is_kept(&self.standby)) {
+            (Purpose::Serve, _) if runs && is_kept(&self.active) && kept == old => return Ok(Ok(())),
+            (Purpose::Serve, true) if runs => return self.switch_back(admin).await.map(Ok),
+            (Purpose::StandBy, true) => return Ok(Ok(())),
+            _ => {}
         }
         // A discarded VCL keeps its name until its last request ends.
         let name = kept.map_or_else(|| format!("{stem}{:06x}", fastrand::u32(..1 << 24)), str::to_owned);
         let started = Instant::now();
         if kept.is_none() {
-            if let Err(error) = self.files.hold(rendered) {
+            if let Err(error) = self.files.hold(rendered, [&self.active, &self.standby]) {
                 return Ok(Err((status::CANNOT, error.to_string())));
             }
             compiler::choose(admin, rendered.follows_backends).await?;
-            let entrypoint = self.layout.vcl_dir.join(&source.entrypoint);
-            if let Err(refused) = refusal(admin.run(&["vcl.load", &name, &entrypoint.to_string_lossy()]).await)? {
-                return Ok(Err(refused));
+            let entrypoint = self.layout.vcl_dir.join(&choice.source.entrypoint);
+            // Warm, or varnishd would cool one that stands by through a long pause.
+            let load = admin.run(&["vcl.load", &name, &entrypoint.to_string_lossy(), "warm"]).await;
+            if let Err((status, text)) = refusal(load)? {
+                return Ok(Err((status, text.replace(&name, &choice.id.vcl_prefix()))));
             }
         }
 
-        let mut active = Active {
-            revision: id.clone(),
-            source: source.clone(),
+        let mut loaded = Loaded {
+            choice: choice.clone(),
             rendered: rendered.clone(),
             name,
             // An earlier agent may have left marks on a VCL that we keep.
             pod_backends: pod_backends(rendered, backends, kept.is_some()),
         };
+        if purpose == Purpose::StandBy {
+            self.standby = Some(loaded);
+            return Ok(Ok(()));
+        }
         let has_probes = rendered.files.values().any(|file| file.windows(5).any(|word| word == b"probe"));
-        if !runs && let Err(refused) = start_child(admin, &active.name).await? {
-            return Ok(Err(refused));
+        if !runs {
+            self.standby = None;
+            if let Err((status, text)) = start_child(admin, &loaded.name).await? {
+                return Ok(Err((status, text.replace(&loaded.name, &choice.id.vcl_prefix()))));
+            }
         }
         let deadline = Instant::now() + if has_probes && kept.is_none() { PROBE_PATIENCE } else { Duration::ZERO };
         loop {
             // Pods may have gone during the compile, or while we wait.
             let latest = self.backends.borrow().clone();
-            for vcl in self.active.iter_mut().filter(|_| runs).chain([&mut active]) {
+            for vcl in self.active.iter_mut().filter(|_| runs).chain([&mut loaded]) {
                 vcl.mark_removed(admin, latest.as_deref().unwrap_or(backends)).await?;
             }
-            if Instant::now() >= deadline || probes_have_caught_up(admin, &active.name, old.filter(|_| runs)).await? {
+            if Instant::now() >= deadline || probes_have_caught_up(admin, &loaded.name, old.filter(|_| runs)).await? {
                 break;
             }
             sleep(Duration::from_millis(5)).await;
         }
-        admin.run(&["vcl.use", &active.name]).await?;
-        tracing::info!(vcl = active.name, milliseconds = started.elapsed().as_millis() as u64, "active");
-        self.active = Some(active);
+        admin.run(&["vcl.use", &loaded.name]).await?;
+        tracing::info!(vcl = loaded.name, milliseconds = started.elapsed().as_millis() as u64, "active");
+        if let Some(before) = self.active.replace(loaded).filter(|before| runs && before.choice.id != choice.id) {
+            self.standby = Some(before);
+        }
         Ok(Ok(()))
+    }
+
+    /// To the VCL that stands by.
+    pub(super) async fn switch_back(&mut self, admin: &mut Admin) -> Result<(), Error> {
+        let Some(standby) = &self.standby else { return Ok(()) };
+        let used = admin.run(&["vcl.use", &standby.name]).await;
+        tracing::info!(vcl = standby.name, "active again");
+        used.inspect_err(|_| self.standby = None)?;
+        std::mem::swap(&mut self.active, &mut self.standby);
+        // Errors that the other revision has cached would outlive it, and count against this one.
+        admin.run(&["ban", "obj.status", "~", "^5"]).await.map(drop)
     }
 
     /// Tells a fault of the user's VCL from a vmod that does not fit, as with another C library.

@@ -6,17 +6,18 @@ mod compiler;
 mod files;
 mod rejection;
 mod retire;
+mod trial;
 
-use super::{CurrentBackends, Layout, State, Wanted, install};
+use super::{Choice, CurrentBackends, Layout, State, Wanted, guard::Trial, install};
 use crate::{
     api::{
-        exchange::{Backends, Failure, Mode, Report, RevisionId},
+        exchange::{AGENT_LEVEL, Backends, Failure, Mode, Report, RevisionId},
         status::Problem,
     },
-    varnish::admin::{Admin, Error},
-    vcl::{self, Rendered, Source, Supply},
+    varnish::admin::{Admin, Error, status},
+    vcl::{self, Rendered, Source, Supply, data::Secrets},
 };
-use activate::Active;
+use activate::Loaded;
 use rejection::Rejection;
 use std::{collections::HashMap, io, path::PathBuf, sync::Arc, time::Duration};
 use tokio::{sync::watch, time::sleep};
@@ -35,13 +36,26 @@ pub struct Loader {
     vmod: Option<PathBuf>,
     renderings: HashMap<RevisionId, Rendering>,
     rejections: HashMap<RevisionId, Rejection>,
-    active: Option<Active>,
+    active: Option<Loaded>,
+    /// The other revision of a rollout.
+    standby: Option<Loaded>,
+    attempt: i64,
+    trial: Option<Trial>,
+    /// The admin port's secret, which keeps a hash of Secrets from telling anything.
+    salt: Vec<u8>,
     files: files::VclDir,
     retired: retire::Retired,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+enum Purpose {
+    Serve,
+    StandBy,
+}
+
 struct Rendering {
     backends: Arc<Backends>,
+    secrets: Result<Secrets, Problem>,
     result: Result<Arc<Rendered>, Problem>,
 }
 
@@ -65,6 +79,10 @@ impl Loader {
             renderings: HashMap::new(),
             rejections: HashMap::new(),
             active: None,
+            standby: None,
+            attempt: 0,
+            trial: None,
+            salt: Vec::new(),
         }
     }
 
@@ -72,7 +90,7 @@ impl Loader {
         let mut last_error = String::new();
         loop {
             let Err(error) = self.serve_connection().await;
-            self.active = None;
+            (self.active, self.standby) = (None, None);
             self.state.send_if_modified(|state| {
                 let report = state.report.as_ref().map(|report| Report { revision: None, ..report.clone() });
                 let down = State { report, version: state.version.clone(), ..State::default() };
@@ -88,7 +106,8 @@ impl Loader {
 
     async fn serve_connection(&mut self) -> Result<std::convert::Infallible, Error> {
         // Read each time: the Secret may have been rotated.
-        let mut admin = Admin::connect(self.layout.admin, &std::fs::read(&self.layout.secret_file)?).await?;
+        self.salt = std::fs::read(&self.layout.secret_file)?;
+        let mut admin = Admin::connect(self.layout.admin, &self.salt).await?;
         self.vmod = install::find_vmod(&self.layout.run_dir, &admin.version);
         self.renderings.clear();
         loop {
@@ -100,37 +119,48 @@ impl Loader {
             let follows_backends =
                 self.active.as_ref().is_none_or(|active| active.rendered.follows_backends) || self.renderings.len() > 1;
             tokio::select! {
-                Ok(()) = self.wanted.changed() => {}
-                Ok(()) = self.backends.changed(), if follows_backends => {}
-                () = admin.closed() => {}
-                () = sleep(TICK) => {}
-            }
+                            Ok(()) = self.wanted.changed() => {}
+                            Ok(()) = self.backends.changed(), if follows_backends => {}
+                            Some(Ok(())) = async { Some(self.trial.as_mut()?.standing.changed().await) } => {}
+            () = admin.closed() => {}
+                            () = sleep(TICK) => {}
+                        }
         }
     }
 
     async fn step(&mut self, admin: &mut Admin) -> Result<(), Error> {
         let (wanted, backends) = (self.wanted.borrow_and_update().clone(), self.backends.borrow_and_update().clone());
-        let Some(backends) = backends.filter(|_| !wanted.is_empty()) else { return self.observe(admin, None).await };
-        if let Some(active) = &mut self.active {
-            active.mark_removed(admin, &backends).await?;
+        let Some(backends) = backends.filter(|_| !wanted.revisions.is_empty()) else {
+            return self.observe(admin, None).await;
+        };
+        self.follow_rollout(&wanted);
+        self.tell_guard(admin).await?;
+        for loaded in self.active.iter_mut().chain(&mut self.standby) {
+            loaded.mark_removed(admin, &backends).await?;
         }
+        let mut choices = self.in_order(&wanted);
         // If nothing that we should run loads, what runs now still gets fresh backends.
-        let running = self.active.as_ref().map(|active| (active.revision.clone(), active.source.clone()));
-        let choices: Wanted = wanted.into_iter().chain(running).collect();
-        self.renderings.retain(|id, _| choices.iter().any(|(choice, _)| choice == id));
-        self.rejections.retain(|id, _| choices.iter().any(|(choice, _)| choice == id));
+        choices.extend(self.active.as_ref().map(|active| active.choice.clone()));
+        self.renderings.retain(|id, _| choices.iter().any(|choice| choice.id == *id));
+        self.rejections.retain(|id, _| choices.iter().any(|choice| choice.id == *id));
 
         let mut failure = None;
-        for (id, source) in &choices {
-            let Err(problem) = self.try_revision(admin, id, source, &backends).await? else { break };
-            failure.get_or_insert(Failure { revision: id.clone(), problem });
-            // Stale backends are a smaller step back than an older VCL.
-            if self.active.as_ref().is_some_and(|active| active.revision == *id) && admin.child_runs().await? {
+        for choice in &choices {
+            let Err(problem) = self.try_revision(admin, choice, &backends, Purpose::Serve).await? else { break };
+            failure.get_or_insert(Failure { revision: choice.id.clone(), problem });
+            // Stale backends are a smaller step back than another VCL.
+            let has_it = |loaded: &Option<Loaded>| loaded.as_ref().is_some_and(|loaded| loaded.choice.id == choice.id);
+            if (has_it(&self.active) || has_it(&self.standby)) && admin.child_runs().await? {
+                if !has_it(&self.active) {
+                    self.switch_back(admin).await?;
+                }
                 break;
             }
         }
+        self.tell_guard(admin).await?;
+        self.keep_standby(admin, &wanted, &backends).await?;
         // `std.fileread` reads them while the VCL runs.
-        if let Some(Err(error)) = self.active.as_ref().map(|active| self.files.hold(&active.rendered)) {
+        if let Some(Err(error)) = self.active.as_ref().map(|it| self.files.hold(&it.rendered, [&self.standby, &None])) {
             tracing::warn!(%error, "cannot restore the files of the active VCL");
         }
         self.observe(admin, Some(failure)).await
@@ -140,13 +170,13 @@ impl Loader {
     async fn try_revision(
         &mut self,
         admin: &mut Admin,
-        id: &RevisionId,
-        source: &Arc<Source>,
+        choice: &Choice,
         backends: &Arc<Backends>,
+        purpose: Purpose,
     ) -> Result<Result<(), Problem>, Error> {
-        let has_cache = self.state.borrow().serving;
+        let (id, has_cache) = (&choice.id, self.state.borrow().serving);
         loop {
-            let rendered = match self.render(id, source, backends).await {
+            let rendered = match self.render(choice, backends).await {
                 Ok(rendered) => rendered,
                 Err(problem) => return Ok(Err(problem)),
             };
@@ -155,12 +185,20 @@ impl Loader {
             {
                 return Ok(Err(rejection.problem.clone()));
             }
-            let (status, text) = match self.activate(admin, id, source, &rendered, backends).await? {
-                Ok(()) => {
+            let is_untried =
+                self.active.as_ref().is_some_and(|active| active.choice.id != *id) && self.standby.is_none();
+            let (status, text) = match self.install(admin, choice, &rendered, backends, purpose).await {
+                Ok(Ok(())) => {
                     self.rejections.remove(id);
                     return Ok(Ok(()));
                 }
-                Err(refusal) => refusal,
+                Ok(Err(refusal)) => refusal,
+                // It may have taken the whole container down, as by the memory that its compile needs.
+                Err(error @ Error::Io(_)) if is_untried => {
+                    self.reject(id, status::CHILD_DIED, "", &rendered);
+                    return Err(error);
+                }
+                Err(error) => return Err(error),
             };
             if rendered.mode == Mode::Live && !self.vmod_loads(admin).await? {
                 tracing::warn!("the vmod does not load in this Varnish; generating backends.vcl instead");
@@ -168,40 +206,56 @@ impl Loader {
                 self.renderings.clear();
                 continue;
             }
-            let rejection = Rejection::new(status, &text, &rendered.digest, self.rejections.get(id));
-            tracing::error!(revision = %id, "the VCL does not load: {}", rejection.problem.message);
-            let problem = rejection.problem.clone();
-            self.rejections.insert(id.clone(), rejection);
-            return Ok(Err(problem));
+            let explain = move |source: &Source, supply: &Supply<'_>| Ok(vcl::explain(&text, source, supply));
+            let text = self.with_supply(choice, backends, explain).await.unwrap_or_default();
+            return Ok(Err(self.reject(id, status, &text, &rendered)));
         }
     }
 
-    async fn render(
-        &mut self,
-        id: &RevisionId,
-        source: &Arc<Source>,
-        backends: &Arc<Backends>,
-    ) -> Result<Arc<Rendered>, Problem> {
+    fn reject(&mut self, id: &RevisionId, status: u16, text: &str, rendered: &Rendered) -> Problem {
+        let rejection = Rejection::new(status, text, &rendered.digest, self.rejections.get(id));
+        let problem = rejection.problem.clone();
+        tracing::error!(revision = %id, "the VCL does not load: {}", problem.message);
+        self.rejections.insert(id.clone(), rejection);
+        problem
+    }
+
+    async fn render(&mut self, choice: &Choice, backends: &Arc<Backends>) -> Result<Arc<Rendered>, Problem> {
         let still_right = |known: &&Rendering| {
-            Arc::ptr_eq(&known.backends, backends)
-                || (known.backends.has_outline_of(backends)
-                    && known.result.as_ref().is_ok_and(|it| !it.follows_backends))
+            let has_no_members = || known.result.as_ref().is_ok_and(|it| !it.follows_backends);
+            known.secrets == choice.secrets
+                && (Arc::ptr_eq(&known.backends, backends)
+                    || (known.backends.has_outline_of(backends) && has_no_members()))
         };
-        if let Some(known) = self.renderings.get(id).filter(still_right) {
+        if let Some(known) = self.renderings.get(&choice.id).filter(still_right) {
             return known.result.clone();
         }
-        let (source, shared, node) = (source.clone(), backends.clone(), self.node.clone());
-        let (vmod, members_dir) = (self.vmod.clone(), self.layout.members_dir());
-        let render = move || {
-            vcl::render(
-                &source,
-                &Supply { backends: &shared, own_node: &node, vmod: vmod.as_deref(), members_dir: &members_dir },
-            )
-        };
-        let result = tokio::task::spawn_blocking(render).await;
-        let result = result.unwrap_or_else(|error| Err(Problem::new("ReloadError", error.to_string()))).map(Arc::new);
-        self.renderings.insert(id.clone(), Rendering { backends: backends.clone(), result: result.clone() });
+        let result = self.with_supply(choice, backends, vcl::render).await.map(Arc::new);
+        let rendering =
+            Rendering { backends: backends.clone(), secrets: choice.secrets.clone(), result: result.clone() };
+        self.renderings.insert(choice.id.clone(), rendering);
         result
+    }
+
+    /// On another thread: a template may take a second.
+    fn with_supply<T: Send + 'static, F: FnOnce(&Source, &Supply<'_>) -> Result<T, Problem> + Send + 'static>(
+        &self,
+        choice: &Choice,
+        backends: &Arc<Backends>,
+        work: F,
+    ) -> impl Future<Output = Result<T, Problem>> + use<T, F> {
+        let (choice, backends, node) = (choice.clone(), backends.clone(), self.node.clone());
+        let (vmod, layout) = (self.vmod.clone(), self.layout.clone());
+        let task = tokio::task::spawn_blocking(move || {
+            let (members_dir, vcl_dir, secrets) = (&layout.members_dir(), &layout.vcl_dir, &choice.secrets?);
+            let supply =
+                Supply { backends: &backends, own_node: &node, vmod: vmod.as_deref(), members_dir, vcl_dir, secrets };
+            work(&choice.source, &supply)
+        });
+        async {
+            task.await
+                .unwrap_or_else(|_| Err(Problem::new("ReloadError", "the agent failed while it rendered the VCL")))
+        }
     }
 
     /// Publishes the state, and discards old VCLs. `outcome` is absent while we do not know what to run.
@@ -215,10 +269,16 @@ impl Loader {
             mode: self.active.as_ref().map_or(Mode::Other, |active| active.rendered.mode),
             varnish_version: admin.version.number.clone(),
             failure,
+            level: AGENT_LEVEL,
+            attempt: self.attempt,
+            judgement: self.trial.as_ref().and_then(|trial| trial.standing.borrow().judgement),
             ..Report::default()
         });
+        // Until we know what to run, any of them may be the one that stands by.
+        let may_retire = report.is_some();
         let state = State { serving, active_vcl, version: admin.version.clone(), report };
         self.state.send_if_modified(|old| std::mem::replace(old, state.clone()) != state);
-        self.retired.sweep(admin, &vcls).await
+        let standby = self.standby.as_ref().map(|standby| &*standby.name);
+        if may_retire { self.retired.sweep(admin, &vcls, standby).await } else { Ok(()) }
     }
 }

@@ -5,6 +5,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
+/// It may wait for a file or a server, but more often it is just wrong.
+const ATTEMPTS_AT_VCL_INIT: u32 = 6;
 const ACL_HINT: &str = "Since Varnish 7.0 an ACL entry such as \"10.1.2.3\"/16 is an error. Write the network's own \
                         address, or declare the ACL as `acl NAME -pedantic {`.";
 
@@ -21,7 +23,8 @@ impl Rejection {
         let attempts = 1 + earlier.filter(|earlier| earlier.digest == digest).map_or(0, |earlier| earlier.attempts);
         let crashes = u32::from(code == status::CHILD_DIED) + earlier.map_or(0, |earlier| earlier.crashes);
         // The status is the same for a typo and for a host that does not resolve yet, so here the words decide.
-        let is_mistake = code == status::PARAMETER && text.contains("VCC-compiler") && !text.contains("resolve");
+        let is_mistake = (code == status::PARAMETER && text.contains("VCC-compiler") && !text.contains("resolve"))
+            || (text.contains("Failed initialization") && attempts >= ATTEMPTS_AT_VCL_INIT);
         let noise = ["Message from VCC-compiler", "Running VCC-compiler failed", "VCL compilation failed"];
         let lines =
             text.lines().filter(|line| !line.trim().is_empty() && !noise.iter().any(|noise| line.starts_with(noise)));
@@ -65,6 +68,9 @@ mod tests {
         assert!(!is_retried(106, "Message from VCC-compiler:\nExpected ';'", 1).await);
         assert!(is_retried(106, "Message from VCC-compiler:\nBackend host could not be resolved", 50).await);
         assert!(is_retried(106, "Running C-compiler failed, signal 9", 50).await);
+        assert!(
+            is_retried(300, "Failed initialization", 5).await && !is_retried(300, "Failed initialization", 6).await
+        );
         assert!(is_retried(400, "", 1).await && !is_retried(400, "", 2).await);
     }
 }

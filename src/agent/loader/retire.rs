@@ -22,9 +22,13 @@ impl Retired {
         Self { markers: layout.members_dir().join("retired"), since: HashMap::new() }
     }
 
-    pub async fn sweep(&mut self, admin: &mut Admin, vcls: &[LoadedVcl]) -> Result<(), Error> {
-        let old: Vec<_> =
-            vcls.iter().filter(|vcl| vcl.status != "active" && RevisionId::of_vcl(&vcl.name).is_some()).collect();
+    pub fn is_marked(&self, vcl: &str) -> bool {
+        self.markers.join(vcl).exists()
+    }
+
+    pub async fn sweep(&mut self, admin: &mut Admin, vcls: &[LoadedVcl], standby: Option<&str>) -> Result<(), Error> {
+        let is_used = |vcl: &LoadedVcl| vcl.status == "active" || Some(&*vcl.name) == standby;
+        let old: Vec<_> = vcls.iter().filter(|vcl| !is_used(vcl) && RevisionId::of_vcl(&vcl.name).is_some()).collect();
         let is_old = |name: &str| old.iter().any(|vcl| vcl.name == name);
         self.since.retain(|name, _| is_old(name));
         for marker in fs::read_dir(&self.markers)

@@ -8,8 +8,8 @@ mod plan;
 mod report;
 
 pub use backends::{Backends, DEFAULT_GROUP, Group, Host, MAX_PARTS, Member, Policy, usual_port};
-pub use plan::{Candidate, Plan, REVISION_SLOTS, Revision, RevisionId, Source};
-pub use report::{Failure, Lookup, Mode, Report};
+pub use plan::{Candidate, Halt, Plan, Progress, REVISION_SLOTS, Revision, RevisionId, Source};
+pub use report::{AGENT_LEVEL, Failure, Judgement, Lookup, Mode, Outcome, Report, Tally};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -60,6 +60,7 @@ mod tests {
     #[test]
     fn documents_of_format_1_open_whole() {
         opens_whole::<Plan>(include_str!("../../../tests/data/format-1/plan.json"));
+        opens_whole::<Plan>(include_str!("../../../tests/data/format-1/plan-in-rollout.json"));
         opens_whole::<Backends>(include_str!("../../../tests/data/format-1/backends.json"));
         opens_whole::<Report>(include_str!("../../../tests/data/format-1/report.json"));
     }

@@ -1,11 +1,11 @@
-use crate::api::status::Problem;
+use crate::api::{spec::is_default, status::Problem, vcl::Guard};
 use serde::{Deserialize, Serialize};
 
 /// Revisions live in this many ConfigMaps with fixed names, so that the pods' Role need not change with the VCL.
 pub const REVISION_SLOTS: usize = 8;
 
-/// The hash of a revision's files and entrypoint.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// The hash of a revision's files, entrypoint, values and the names of its Secrets.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct RevisionId(pub String);
 
 impl RevisionId {
@@ -31,15 +31,21 @@ impl std::fmt::Display for RevisionId {
 #[serde(default)]
 pub struct Plan {
     pub revisions: Vec<Revision>,
-    /// The last revision that loaded.
+    /// The last good revision.
     pub stable: Option<RevisionId>,
     /// A newer one. A pod that cannot load it runs the stable one.
     pub candidate: Option<Candidate>,
+    /// Good revisions before the stable one, newest first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub earlier: Vec<RevisionId>,
+    /// What the ConfigMap holds, if the user has gone back from it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub undone: Option<RevisionId>,
     /// What the operator last read, so that it reads nothing after a restart. Absent for the built-in VCL.
     pub source: Option<Source>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Revision {
     pub id: RevisionId,
@@ -49,22 +55,75 @@ pub struct Revision {
     /// The ConfigMap's resourceVersion and `VCLVersion`, for the pods' annotations.
     pub config_map_version: Option<String>,
     pub vcl_version: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub created: String,
+    /// The names of the Secrets that it needs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secrets: Vec<String>,
+    /// The least [`AGENT_LEVEL`](super::AGENT_LEVEL) that can read it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub level: u32,
+    /// What the guard could not say of it, or why it was not asked.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub note: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Candidate {
     pub revision: RevisionId,
     /// Names of the pods that are to try it; all if absent.
     pub pods: Option<Vec<String>>,
+    /// With a new number, pods forget what they have found of the revision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub attempt: i64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub guard: Option<Guard>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub progress: Progress,
+}
+
+/// Where a rollout stands, so that a new leader goes on from there. Times are Unix milliseconds.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Progress {
+    /// 0 is the first pod; the user's steps follow.
+    pub step: usize,
+    /// When a pod was last chosen.
+    pub since: i64,
+    pub paused_at: Option<i64>,
+    /// Pods that were chosen, and died or gave no answer.
+    pub passed_over: Vec<String>,
+    /// The user wants it on all pods as soon as one has loaded it.
+    pub hurried: bool,
+    pub halt: Option<Halt>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "by", rename_all = "camelCase")]
+pub enum Halt {
+    /// It does not load there. That pod tries again if the fault may pass.
+    Pod {
+        pod: String,
+        problem: Problem,
+    },
+    Guard {
+        finding: String,
+    },
+    User,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Source {
     pub config_map: String,
     pub resource_version: u64,
     pub entrypoint: String,
     pub vcl_version: Option<String>,
+    /// A hash of the values and the Secrets' names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inputs: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skips_guard: bool,
     /// Why it did not become a revision.
     pub problem: Option<Problem>,
 }
@@ -76,6 +135,11 @@ impl Plan {
 
     pub fn newest(&self) -> Option<&RevisionId> {
         self.candidate.as_ref().map(|candidate| &candidate.revision).or(self.stable.as_ref())
+    }
+
+    /// What the ConfigMap held when it was last sound.
+    pub fn latest(&self) -> Option<&RevisionId> {
+        self.undone.as_ref().or(self.newest())
     }
 
     /// What `pod` should run, best first.

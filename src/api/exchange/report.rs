@@ -1,7 +1,10 @@
 use super::RevisionId;
-use crate::api::status::Problem;
+use crate::api::{spec::is_default, status::Problem, vcl::Guard};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+
+/// What agents can do, since they outlive operator upgrades. From 1 on: the guard, values and Secrets.
+pub const AGENT_LEVEL: u32 = 1;
 
 /// What one pod runs. It does not change with the backends, which would cost a write per pod.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -18,6 +21,56 @@ pub struct Report {
     /// By group, for those with DNS names. Only the first ready pod reports these.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub lookups: BTreeMap<String, Lookup>,
+    /// The agent's [`AGENT_LEVEL`].
+    #[serde(skip_serializing_if = "is_default")]
+    pub level: u32,
+    /// The attempt at a rollout that `failure` and `judgement` are about.
+    #[serde(skip_serializing_if = "is_default")]
+    pub attempt: i64,
+    #[serde(skip_serializing_if = "is_default")]
+    pub judgement: Option<Judgement>,
+}
+
+/// What the guard of one pod has found.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Judgement {
+    pub outcome: Outcome,
+    pub new: Tally,
+    pub old: Tally,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Outcome {
+    Passed,
+    TooLittleTraffic,
+    /// varnishncsa does not run, or the last good revision is not there to compare with.
+    Blind,
+    Tripped,
+    Crashed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub requests: u64,
+    pub failed: u64,
+}
+
+impl Tally {
+    pub fn share(self) -> f64 {
+        self.failed as f64 / self.requests.max(1) as f64
+    }
+
+    /// Where the backends fail much, both shares swing widely: so it must be half as much again, too.
+    pub fn exceeds(self, other: Self, guard: &Guard) -> bool {
+        self.share() > (other.share() + f64::from(guard.tolerance_percent) / 100.0).max(other.share() * 1.5)
+    }
+}
+
+impl std::fmt::Display for Tally {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} of {} requests", self.failed, self.requests)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -57,7 +57,7 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     let selector = wanted["selector"]["matchLabels"].clone();
     let taking_over = takeover::is_under_way(record, &object, &pods, desired);
 
-    let (needed, (optional, mut warnings)) = (needed(cluster, taking_over), optional(context, cluster));
+    let (needed, (optional, mut warnings)) = (needed(context, cluster, taking_over), optional(context, cluster));
     let mut kept: HashSet<_> =
         needed.iter().chain(&optional).map(|manifest| (manifest.kind, manifest.key.clone())).collect();
     kept.extend([(Kind::Role, cluster.child(names::role)), (Kind::RoleBinding, cluster.child(names::role_binding))]);
@@ -103,7 +103,9 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     // Only now, so that a fault around a dashboard holds no pod up.
     lesser_problems.extend(optional_problems?);
     let waits_for_user = !problems.is_empty() || !lesser_problems.is_empty();
-    warnings.extend(lesser_problems.into_iter().chain(findings::about_spec(cluster)));
+    warnings.extend(
+        lesser_problems.into_iter().chain(findings::about_spec(cluster)).chain(secret::missing(context, cluster)),
+    );
     let fields = WorkloadFields {
         replicas: views.len() as i32,
         ready_replicas: findings::serving(&views) as i32,
@@ -128,14 +130,14 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
 }
 
 /// What the cache cannot do without.
-fn needed(cluster: &Cluster, taking_over: bool) -> Vec<Manifest> {
+fn needed(context: &Context, cluster: &Cluster, taking_over: bool) -> Vec<Manifest> {
     // The Go operator's Role stays as it is while its pods need it, and ours has another name until then.
     let [role, binding] = [names::role, names::role_binding]
         .map(|name| cluster.child(if taking_over { names::takeover_role } else { name }));
     let mut needed = vec![
         access::service_account(cluster),
         access::role_binding(cluster, binding, &role),
-        access::role(cluster, role),
+        access::role(cluster, role.clone(), &secret::still_needed(context, cluster, &role)),
         services::headless(cluster),
         services::cache(cluster),
     ];

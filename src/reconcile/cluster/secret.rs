@@ -1,7 +1,12 @@
-//! The Secret of the admin port. Its value is generated once and never replaced.
+//! A cluster's Secrets: that of the admin port, whose value is generated once and never replaced, and the templates'.
 
 use crate::{
-    api::{Cluster, Kind, digest, status::Status},
+    api::{
+        Cluster, Key, Kind, digest,
+        exchange::Plan,
+        names,
+        status::{Problem, Status},
+    },
     manifests::access,
     reconcile::Context,
     write::{self, Error},
@@ -46,6 +51,30 @@ pub async fn ensure(context: &Context, cluster: &Cluster, status: &Status) -> wr
         return Ok(mark(version));
     }
     writer.patch(Kind::Secret, &key, version, json!({"data": generated(entry)?})).await.map(mark)
+}
+
+/// The Secrets of the last good revision, as far as the pods' Role has them already. Whoever can edit ConfigMaps can
+/// edit the plan, and must gain no Secret by that.
+pub fn still_needed(context: &Context, cluster: &Cluster, role: &Key) -> Vec<String> {
+    let plan = context.document::<Plan>(cluster, names::plan).unwrap_or_default();
+    let mut needed =
+        plan.stable.as_ref().and_then(|id| plan.revision(id)).map(|it| it.secrets.clone()).unwrap_or_default();
+    needed.retain(|name| {
+        let role = context.cache.owned(Kind::Role, role).map(|role| role.object()).unwrap_or_default();
+        let grants = |rule: &Value| {
+            rule["resources"] == json!(["secrets"])
+                && rule["resourceNames"].as_array().is_some_and(|names| names.contains(&json!(name)))
+        };
+        role["rules"].as_array().into_iter().flatten().any(grants)
+    });
+    needed
+}
+
+pub fn missing(context: &Context, cluster: &Cluster) -> Option<Problem> {
+    let name = cluster.vcl_secrets().find(|name| context.cache.secrets.get(&cluster.key.sibling(name)).is_none())?;
+    let message =
+        format!("Secret {name} does not exist: pods that have read it keep its values, and no other can load the VCL");
+    Some(Problem::new("SecretMissing", message))
 }
 
 /// Text, so that it survives a shell.

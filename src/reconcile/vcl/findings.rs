@@ -1,26 +1,36 @@
 //! What the plan and the pods' reports mean for the status.
 
-use super::Reporter;
+use super::{
+    Reporter,
+    progress::{self, KEEPS_SERVING},
+};
 use crate::{
     api::{
         Cluster,
         exchange::{Mode, Plan, Report},
         names,
         status::{Problem, VCL_READY, VclStatus, Verdict},
+        vcl::{Request, Rollout},
     },
     reconcile::{Fields, Findings},
 };
 
-pub fn findings(cluster: &Cluster, plan: &Plan, pods: &[Reporter<'_>]) -> Findings {
+pub fn findings(
+    cluster: &Cluster,
+    plan: &Plan,
+    settings: &Rollout,
+    pods: &[Reporter<'_>],
+    refused: Option<&Problem>,
+) -> Findings {
     let source = plan.source.as_ref();
-    let source_problem = source.and_then(|source| source.problem.as_ref());
+    let source_problem = refused.or(source.and_then(|source| source.problem.as_ref()));
     let config_map_version = source.map(|source| source.resource_version).filter(|version| *version != 0);
     let config_map_version = config_map_version.map(|version| version.to_string()).unwrap_or_default();
 
     // Whether each pod that runs any VCL runs what the ConfigMap holds now.
     let is_latest = |Reporter { pod, report }: &Reporter<'_>| match pod.cache.as_ref()? {
         cache if cache.legacy => Some(*cache.annotations.get(names::CONFIG_MAP_VERSION)? == config_map_version),
-        _ => Some(Some(report.as_ref()?.revision.as_ref()?) == plan.newest() && source_problem.is_none()),
+        _ => Some(Some(report.as_ref()?.revision.as_ref()?) == plan.latest() && source_problem.is_none()),
     };
     let count = |latest| pods.iter().filter(|pod| is_latest(pod) == Some(latest)).count();
     let (latest, outdated) = (count(true), count(false));
@@ -28,22 +38,42 @@ pub fn findings(cluster: &Cluster, plan: &Plan, pods: &[Reporter<'_>]) -> Findin
     let reports = || pods.iter().filter_map(|pod| pod.report.as_ref());
     let failure =
         reports().filter_map(|report| report.failure.as_ref()).find(|failure| Some(&failure.revision) == plan.newest());
-    let verdict = match source_problem.or(failure.map(|failure| &failure.problem)) {
-        Some(problem) => {
-            let meanwhile = if latest + outdated > 0 { "The last good VCL keeps serving.\n" } else { "" };
-            Verdict::Failed(Problem::new(&problem.reason, format!("{meanwhile}{}", problem.message)))
+    let failed = |problem: &Problem| {
+        let meanwhile = if latest + outdated > 0 { KEEPS_SERVING } else { "" };
+        Verdict::Failed(Problem::new(&problem.reason, format!("{meanwhile}{}", problem.message)))
+    };
+    let has_our_pods = pods.is_empty() || pods.iter().any(|pod| !pod.pod.is_legacy());
+    let verdict = match (source_problem, plan.candidate.as_ref().filter(|_| plan.stable.is_some() && has_our_pods)) {
+        (Some(problem), _) => failed(problem),
+        (_, Some(candidate)) => progress::verdict(cluster, plan, candidate, settings, pods),
+        _ if let Some(failure) = failure => failed(&failure.problem),
+        _ if pods.is_empty() => Verdict::Waiting("NoPods", "there is no cache pod to load the VCL".into()),
+        _ if let Some(undone) = &plan.undone => {
+            let redo = progress::command(cluster, Request::Undo, undone);
+            Verdict::Waiting("Undone", format!("an earlier revision runs until the next edit, or until: {redo}"))
         }
-        None if pods.is_empty() => Verdict::Waiting("NoPods", "there is no cache pod to load the VCL".into()),
-        None if latest < pods.len() => {
+        _ if latest < pods.len() => {
             Verdict::Waiting("Loading", format!("{latest} of {} pods run the latest VCL", pods.len()))
         }
-        None => Verdict::Holds("Loaded", "every pod runs the latest VCL".into()),
+        _ => {
+            let note =
+                plan.newest().and_then(|id| plan.revision(id)).map(|it| &it.note).filter(|note| !note.is_empty());
+            Verdict::Holds(
+                "Loaded",
+                format!("every pod runs the latest VCL{}", note.map(|it| format!("; {it}")).unwrap_or_default()),
+            )
+        }
     };
 
     let mut warnings = warnings(reports());
     if cluster.spec.sharding.enabled && reports().any(|report| report.revision.is_some() && report.mode != Mode::Live) {
         let message = "sharding has no effect: it needs the vmod, and a VCL that includes the supplied backends.vcl";
         warnings.push(Problem::new("NotSharded", message));
+    }
+    let stable = plan.stable.as_ref().and_then(|id| plan.revision(id));
+    if reports().any(|report| stable.is_some_and(|stable| report.level < stable.level)) {
+        let message = "some pods' agents are too old for values and Secrets, and keep an earlier VCL; see PodsUpToDate";
+        warnings.push(Problem::new("AgentTooOld", message));
     }
     if pods.iter().any(|pod| pod.pod.is_legacy()) {
         let need = if cluster.spec.vcl.is_none() { ", and they need spec.vcl" } else { "" };
@@ -58,6 +88,7 @@ pub fn findings(cluster: &Cluster, plan: &Plan, pods: &[Reporter<'_>]) -> Findin
         config_map_version,
         availability: format!("{latest} latest / {outdated} outdated"),
         revision: plan.stable.as_ref().map(ToString::to_string).unwrap_or_default(),
+        revisions: progress::revisions(plan, pods),
     };
     Findings { conditions: vec![(VCL_READY, verdict)], warnings, fields: Fields::Vcl(status), recheck: None }
 }

@@ -2,31 +2,28 @@
 
 mod findings;
 mod plan;
+mod progress;
+mod rollout;
+mod slots;
+mod source;
+#[cfg(test)]
+mod tests;
 
 use super::{Context, Findings, report_of};
 use crate::{
     api::{
-        Cluster, Key, Kind, Pod,
-        exchange::{self, Plan, REVISION_SLOTS, Report, Revision},
+        Cluster, Kind, Pod,
+        exchange::{Plan, Report},
         names,
-        spec::Vcl,
-        status::{Problem, Status},
+        status::Problem,
+        vcl::Rollout,
     },
     manifests::published,
-    vcl::{BUILTIN_ENTRYPOINT, INVALID_CONFIG_MAP, Source},
-    watch::{Entry, Owned},
-    write::{self, Error},
+    telemetry::clock,
+    watch::{ClusterRecord, Entry},
+    write,
 };
-use serde_json::{Value, json};
-use std::sync::{Arc, LazyLock};
-
-const MISSING: &str = "ConfigMapMissing";
-
-static BUILTIN: LazyLock<(Source, exchange::RevisionId)> = LazyLock::new(|| {
-    let source = Source::builtin(BUILTIN_ENTRYPOINT);
-    let id = source.id();
-    (source, id)
-});
+use serde_json::{Map, Value, json};
 
 /// A cache pod that is not leaving, with its agent's report.
 struct Reporter<'a> {
@@ -34,183 +31,78 @@ struct Reporter<'a> {
     report: Option<Report>,
 }
 
-pub async fn reconcile(context: &Context, cluster: &Cluster, status: &Status) -> write::Result<Findings> {
-    let writer = &context.writer;
-    let slots = slots(context, cluster);
-    let mut plan =
-        context.document(cluster, names::plan).or_else(|| recovered_plan(&slots, status)).unwrap_or_default();
-    let lost_newest = plan::forget_lost(&mut plan, |revision| {
-        holder(&slots, &revision.id).is_some_and(|slot| slot.key.name() == revision.object)
-    });
-    match &cluster.spec.vcl {
-        Some(vcl) => follow_config_map(context, cluster, vcl, status, &mut plan, lost_newest).await?,
-        None => {
-            plan.source = None;
-            publish(context, cluster, &mut plan, &BUILTIN.0, BUILTIN.1.clone()).await?;
-        }
+impl Reporter<'_> {
+    fn name(&self) -> &str {
+        self.pod.key.name()
     }
+}
+
+pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster: &Cluster) -> write::Result<Findings> {
+    let (writer, status) = (&context.writer, &record.status);
+    let slots = slots::slots(context, cluster);
+    let mut plan =
+        context.document(cluster, names::plan).or_else(|| slots::recovered_plan(&slots, status)).unwrap_or_default();
+    let lost_latest = plan::forget_lost(&mut plan, |revision| {
+        slots.iter().any(|slot| slot.key.name() == revision.object && slots::holds(slot, &revision.id))
+    });
+    // A rollout under way goes on, and can be taken back, even if Kubernetes refuses the next revision.
+    let mut followed = plan.clone();
+    let refused = super::refusal(source::follow(context, cluster, status, &mut followed, lost_latest).await)?;
+    if refused.is_none() {
+        plan = followed;
+    }
+    let (granted, ignored) = grant_requests(cluster, &mut plan);
 
     let pods = context.cache.cache_pods(cluster);
     let reports = context.published(cluster, &cluster.child(names::reports));
     let report = |pod: &Pod| report_of(&reports.as_ref()?.1, pod);
     let reporters: Vec<_> =
         pods.iter().filter(|pod| !pod.leaving).map(|pod| Reporter { pod, report: report(pod) }).collect();
-    plan::promote(&mut plan, reporters.iter().filter_map(|reporter| reporter.report.as_ref()));
+    let usual = Rollout::default();
+    let settings = cluster.spec.vcl.as_ref().map_or(&usual, |vcl| &vcl.rollout);
+    let recheck = rollout::advance(&mut plan, settings, &reporters, clock::now().as_millisecond());
 
     let (planned, reported) =
         tokio::join!(writer.apply(published::plan(cluster, &plan)), writer.apply(published::reports(cluster)));
     planned.and(reported)?;
     // Only now that the plan names them no more.
-    prune_slots(context, cluster, &plan).await?;
+    slots::prune_slots(context, cluster, &plan).await?;
+    if !granted.is_empty() {
+        writer
+            .patch(Kind::VarnishCluster, &cluster.key, record.version, json!({"metadata": {"annotations": granted}}))
+            .await?;
+    }
     for reporter in &reporters {
         annotate(context, &plan, reporter).await?;
     }
     if let Some((version, reports)) = &reports {
         let is_live = |uid: &str| pods.iter().filter_map(|pod| pod.cache.as_ref()).any(|pod| pod.uid == uid);
         let entries = reports["data"].as_object().into_iter().flatten();
-        let stale: serde_json::Map<_, _> =
+        let stale: Map<_, _> =
             entries.filter(|(uid, _)| !is_live(uid)).map(|(uid, _)| (uid.clone(), Value::Null)).collect();
         if !stale.is_empty() {
             writer.patch(Kind::ConfigMap, &cluster.child(names::reports), *version, json!({"data": stale})).await?;
         }
     }
-    Ok(findings::findings(cluster, &plan, &reporters))
+    let recheck = recheck.into_iter().chain(refused.is_some().then_some(super::RECHECK)).min();
+    let mut findings = findings::findings(cluster, &plan, settings, &reporters, refused.as_ref());
+    findings.warnings.extend(ignored);
+    Ok(Findings { recheck, ..findings })
 }
 
-fn slot_keys(cluster: &Cluster) -> impl Iterator<Item = Key> {
-    (0..REVISION_SLOTS).map(|slot| cluster.key.sibling(&names::revision(cluster.name(), slot)))
-}
-
-/// By name: anyone can give an object of their own a cluster's labels.
-fn slots(context: &Context, cluster: &Cluster) -> Vec<Arc<Entry<Owned>>> {
-    let slots = slot_keys(cluster).filter_map(|key| context.cache.owned(Kind::ConfigMap, &key));
-    slots.filter(|slot| slot.owner_uid == cluster.uid).collect()
-}
-
-async fn prune_slots(context: &Context, cluster: &Cluster, plan: &Plan) -> write::Result {
-    let mut slots = slots(context, cluster);
-    slots.retain(|slot| plan.revisions.iter().all(|revision| revision.object != slot.key.name()));
-    context.writer.prune(slots).await
-}
-
-fn holder<'a>(slots: &'a [Arc<Entry<Owned>>], id: &exchange::RevisionId) -> Option<&'a Arc<Entry<Owned>>> {
-    slots
-        .iter()
-        .find(|slot| !slot.terminating && slot.object()["metadata"]["annotations"][published::REVISION_ID] == *id.0)
-}
-
-/// The last good revision outlives a plan that was deleted or damaged.
-fn recovered_plan(slots: &[Arc<Entry<Owned>>], status: &Status) -> Option<Plan> {
-    let id = exchange::RevisionId(status.vcl.revision.clone());
-    let slot = holder(slots, &id)?;
-    let entrypoint = slot.object()["metadata"]["annotations"][published::REVISION_ENTRYPOINT].as_str()?.to_owned();
-    let revision = Revision {
-        id: id.clone(),
-        object: slot.key.name().to_owned(),
-        entrypoint,
-        config_map_version: None,
-        vcl_version: None,
-    };
-    Some(Plan { revisions: vec![revision], stable: Some(id), ..Plan::default() })
-}
-
-/// Reads the ConfigMap if it has changed since the plan was written.
-async fn follow_config_map(
-    context: &Context,
-    cluster: &Cluster,
-    vcl: &Vcl,
-    status: &Status,
-    plan: &mut Plan,
-    lost_newest: bool,
-) -> write::Result {
-    let (name, entrypoint) = (&vcl.config_map_name, &vcl.entrypoint_file_name);
-    let key = cluster.key.sibling(name);
-    let version = context.cache.config_maps.get(&key).map_or(0, |config_map| config_map.version);
-    let known = |read: &exchange::Source| {
-        (&read.config_map, read.resource_version, &read.entrypoint) == (name, version, entrypoint)
-    };
-    if !lost_newest && plan.source.as_ref().is_some_and(known) {
-        return Ok(());
-    }
-    // Seeding once a ConfigMap has been read would replace the user's VCL after a deletion or a mistyped name.
-    if version == 0 && plan.source.is_none() && status.vcl.config_map_version.is_empty() && !was_missing(status) {
-        match context.writer.create(Kind::ConfigMap, &key, &published::seed(&key, entrypoint).body).await {
-            Ok(()) => tracing::info!(config_map = name, "seeded with the built-in VCL"),
-            Err(Error::Conflict) => {}
-            Err(other) => return Err(other),
+/// Returns the patch that takes the granted annotations off, and why the others stay.
+fn grant_requests(cluster: &Cluster, plan: &mut Plan) -> (Map<String, Value>, Vec<Problem>) {
+    let (mut granted, mut ignored) = (Map::new(), Vec::new());
+    for (request, id) in &cluster.requests {
+        let name = request.annotation();
+        match plan::grant(plan, *request, id) {
+            Ok(()) => _ = granted.insert(name.into(), Value::Null),
+            Err(why) => {
+                ignored.push(Problem::new("RequestIgnored", format!("the annotation {name}={id} has no effect: {why}")))
+            }
         }
     }
-
-    let mut read = exchange::Source {
-        config_map: name.clone(),
-        resource_version: 0,
-        entrypoint: entrypoint.clone(),
-        vcl_version: None,
-        problem: None,
-    };
-    let source = match context.writer.get(Kind::ConfigMap, &key).await? {
-        None => Err(Problem::new(MISSING, format!("ConfigMap {name} does not exist"))),
-        Some((config_map, version)) => {
-            read.resource_version = version;
-            read.vcl_version = config_map["metadata"]["annotations"][names::VCL_VERSION]
-                .as_str()
-                .filter(|text| !text.is_empty())
-                .map(Into::into);
-            let config_map = serde_json::from_value(config_map)
-                .map_err(|error| Error::Transient(format!("ConfigMap {key}: {error}")))?;
-            let source = Source::of_config_map(entrypoint, config_map);
-            let explain =
-                |problem: Problem| Problem::new(INVALID_CONFIG_MAP, format!("ConfigMap {name}: {}", problem.message));
-            source.check().map_err(explain).map(|()| source)
-        }
-    };
-    read.problem = source.as_ref().err().cloned();
-    plan.source = Some(read);
-    match source {
-        Ok(source) => publish(context, cluster, plan, &source, source.id()).await,
-        Err(_) => Ok(()),
-    }
-}
-
-fn was_missing(status: &Status) -> bool {
-    status.conditions.iter().any(|condition| condition.reason == MISSING)
-}
-
-/// Stores the revision, unless it is stored already, and makes it the plan's newest.
-async fn publish(
-    context: &Context,
-    cluster: &Cluster,
-    plan: &mut Plan,
-    source: &Source,
-    id: exchange::RevisionId,
-) -> write::Result {
-    let object = match holder(&slots(context, cluster), &id) {
-        Some(slot) => slot.key.clone(),
-        None => {
-            let free = slot_keys(cluster).find(|key| context.cache.owned(Kind::ConfigMap, key).is_none());
-            let Some(key) = free else {
-                // Only writes of the plan that failed again and again leave so many behind.
-                prune_slots(context, cluster, plan).await?;
-                return Err(Error::Transient("no ConfigMap is free for another revision".into()));
-            };
-            context
-                .writer
-                .apply_over(published::revision(cluster, key.clone(), &id, source), None, Value::Null)
-                .await?;
-            tracing::info!(revision = %id, "published");
-            key
-        }
-    };
-    let read = plan.source.as_ref();
-    let revision = Revision {
-        id,
-        object: object.name().to_owned(),
-        entrypoint: source.entrypoint.clone(),
-        config_map_version: read.map(|read| read.resource_version.to_string()),
-        vcl_version: read.and_then(|read| read.vcl_version.clone()),
-    };
-    plan::propose(plan, revision);
-    Ok(())
+    (granted, ignored)
 }
 
 /// Agents may not write to pods, so we do it for them. The Go operator's sidecars do it themselves.

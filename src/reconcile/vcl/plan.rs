@@ -1,16 +1,26 @@
-//! How a plan moves on: a new revision is a candidate until a pod has loaded it.
+//! Which revisions a plan has, and what the user's edits and requests make of them.
 
-use crate::api::exchange::{Candidate, Plan, Report, Revision};
+use crate::api::{
+    exchange::{Candidate, Halt, Plan, Progress, REVISION_SLOTS, Revision, RevisionId},
+    vcl::Request,
+};
 
-/// Drops revisions whose ConfigMap is gone. Returns whether the newest was among them.
+/// The other slots are for the stable revision, the candidate, the undone one, and the next edit.
+const EARLIER: usize = REVISION_SLOTS - 4;
+
+/// Drops revisions whose ConfigMap is gone. Returns whether the latest was among them.
 pub fn forget_lost(plan: &mut Plan, is_stored: impl Fn(&Revision) -> bool) -> bool {
-    let newest = plan.newest().cloned();
+    let latest = plan.latest().cloned();
     plan.revisions.retain(is_stored);
-    plan.stable = plan.stable.take().filter(|id| plan.revision(id).is_some());
-    plan.candidate = plan.candidate.take().filter(|candidate| plan.revision(&candidate.revision).is_some());
-    plan.newest() != newest.as_ref()
+    let is_lost = |id: &RevisionId| plan.revisions.iter().all(|revision| revision.id != *id);
+    plan.stable.take_if(|id| is_lost(id));
+    plan.undone.take_if(|id| is_lost(id));
+    plan.candidate.take_if(|candidate| is_lost(&candidate.revision));
+    plan.earlier.retain(|id| !is_lost(id));
+    plan.latest() != latest.as_ref()
 }
 
+/// A new edit supersedes whatever was under way.
 pub fn propose(plan: &mut Plan, revision: Revision) {
     let id = revision.id.clone();
     match plan.revisions.iter_mut().find(|known| known.id == id) {
@@ -18,103 +28,66 @@ pub fn propose(plan: &mut Plan, revision: Revision) {
         Some(known)
             if known.vcl_version == revision.vcl_version
                 && known.config_map_version.is_some() == revision.config_map_version.is_some() => {}
-        Some(known) => *known = revision,
+        Some(known) => {
+            (known.vcl_version, known.config_map_version) = (revision.vcl_version, revision.config_map_version)
+        }
         None => plan.revisions.push(revision),
     }
-    if plan.newest() != Some(&id) {
-        plan.candidate = (plan.stable.as_ref() != Some(&id)).then_some(Candidate { revision: id, pods: None });
+    if plan.latest() != Some(&id) {
+        plan.undone = None;
+        aim_at(plan, &id, false);
     }
+}
+
+fn aim_at(plan: &mut Plan, id: &RevisionId, hurried: bool) {
+    let progress = Progress { hurried, ..Progress::default() };
+    let candidate = Candidate { revision: id.clone(), progress, ..Candidate::default() };
+    plan.candidate = (plan.stable.as_ref() != Some(id)).then_some(candidate);
     drop_unused(plan);
 }
 
-/// The candidate becomes the last good revision once a pod runs it and none has failed on it.
-pub fn promote<'a>(plan: &mut Plan, reports: impl Iterator<Item = &'a Report> + Clone) {
-    let Some(Candidate { revision: id, .. }) = &plan.candidate else { return };
-    let runs = reports.clone().any(|report| report.revision.as_ref() == Some(id));
-    let failed = reports.filter_map(|report| report.failure.as_ref()).any(|failure| failure.revision == *id);
-    if runs && !failed {
-        plan.stable = plan.candidate.take().map(|candidate| candidate.revision);
-        drop_unused(plan);
+pub fn make_stable(plan: &mut Plan, note: String) {
+    let Some(Candidate { revision: id, .. }) = plan.candidate.take() else { return };
+    plan.revisions.iter_mut().filter(|revision| revision.id == id).for_each(|revision| revision.note.clone_from(&note));
+    plan.earlier.retain(|earlier| *earlier != id);
+    plan.earlier.splice(..0, plan.stable.replace(id));
+    plan.earlier.truncate(EARLIER);
+    drop_unused(plan);
+}
+
+/// Granting one twice is the same as once. The error says why it cannot be granted.
+pub fn grant(plan: &mut Plan, request: Request, id: &RevisionId) -> Result<(), &'static str> {
+    let (is_stable, was_good) = (plan.stable.as_ref() == Some(id), plan.earlier.contains(id));
+    let is_undoing = plan.undone.is_some();
+    match (request, plan.candidate.as_mut().filter(|candidate| candidate.revision == *id)) {
+        (Request::Promote, Some(candidate)) => {
+            candidate.progress.hurried = true;
+            // That begins another attempt.
+            candidate.pods.take_if(|_| candidate.progress.halt.is_some());
+        }
+        (Request::Promote, None) if is_stable => {}
+        (Request::Abort, Some(_)) if plan.stable.is_none() => return Err("there is no good revision to go back to"),
+        (Request::Abort, Some(_)) if is_undoing && plan.undone == plan.stable => {
+            (plan.candidate, plan.undone) = (None, None)
+        }
+        (Request::Abort, Some(candidate)) => {
+            (candidate.progress.halt, candidate.pods) = (Some(Halt::User), Some(Vec::new()))
+        }
+        (Request::Abort, None) if is_stable => {
+            return Err("it is on all pods already; undo goes back to an earlier one");
+        }
+        (Request::Promote | Request::Abort, None) => return Err("that revision is not being rolled out"),
+        (Request::Undo, Some(candidate)) if is_undoing && candidate.progress.halt.is_none() => {}
+        (Request::Undo, _) if is_stable || was_good || plan.undone.as_ref() == Some(id) => {
+            plan.undone = plan.latest().filter(|latest| *latest != id).cloned();
+            aim_at(plan, id, was_good);
+        }
+        (Request::Undo, _) => return Err("that is none of the good revisions in status.vcl.revisions"),
     }
+    Ok(())
 }
 
 fn drop_unused(plan: &mut Plan) {
-    let used = [plan.newest().cloned(), plan.stable.clone()];
-    plan.revisions.retain(|revision| used.iter().flatten().any(|id| *id == revision.id));
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::api::{
-        exchange::{Failure, RevisionId},
-        status::Problem,
-    };
-
-    fn id(id: &str) -> RevisionId {
-        RevisionId(id.into())
-    }
-
-    fn revision(name: &str) -> Revision {
-        Revision {
-            id: id(name),
-            object: name.into(),
-            entrypoint: "a.vcl".into(),
-            config_map_version: Some("1".into()),
-            vcl_version: None,
-        }
-    }
-
-    fn running(name: &str) -> Report {
-        Report { revision: Some(id(name)), ..Report::default() }
-    }
-
-    fn wanted(plan: &Plan) -> Vec<&str> {
-        plan.wanted_by("any").map(|revision| &*revision.id.0).collect()
-    }
-
-    fn with_stable_a() -> Plan {
-        let mut plan = Plan::default();
-        propose(&mut plan, revision("a"));
-        promote(&mut plan, [running("a")].iter());
-        plan
-    }
-
-    #[test]
-    fn the_last_good_revision_stays_through_any_number_of_bad_ones() {
-        let mut plan = with_stable_a();
-        for bad in ["b", "c", "d"] {
-            propose(&mut plan, revision(bad));
-            let failure = Some(Failure { revision: id(bad), problem: Problem::new("", "") });
-            promote(&mut plan, [Report { failure, ..running("a") }, running(bad)].iter());
-            assert_eq!((wanted(&plan), plan.revisions.len()), (vec![bad, "a"], 2));
-        }
-        propose(&mut plan, revision("a"));
-        assert_eq!(plan, with_stable_a());
-    }
-
-    #[test]
-    fn a_revision_that_loads_replaces_it() {
-        let mut plan = with_stable_a();
-        propose(&mut plan, revision("b"));
-        promote(&mut plan, [running("a"), running("b")].iter());
-        assert_eq!((wanted(&plan), plan.revisions.len()), (vec!["b"], 1));
-    }
-
-    #[test]
-    fn an_edit_of_metadata_changes_the_revision_only_for_its_vcl_version() {
-        let mut plan = with_stable_a();
-        propose(&mut plan, Revision { config_map_version: Some("2".into()), ..revision("a") });
-        assert_eq!(plan, with_stable_a());
-        propose(&mut plan, Revision { vcl_version: Some("v2".into()), ..revision("a") });
-        assert_eq!((plan.revisions[0].vcl_version.as_deref(), &plan.candidate), (Some("v2"), &None));
-    }
-
-    #[test]
-    fn a_lost_revision_leaves_the_plan() {
-        let mut plan = with_stable_a();
-        propose(&mut plan, revision("b"));
-        assert!(forget_lost(&mut plan, |revision| revision.object == "a"));
-        assert_eq!(plan, with_stable_a());
-    }
+    let used = [plan.newest().cloned(), plan.stable.clone(), plan.undone.clone()];
+    plan.revisions.retain(|revision| used.iter().flatten().chain(&plan.earlier).any(|id| *id == revision.id));
 }

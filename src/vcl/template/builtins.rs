@@ -1,14 +1,14 @@
 //! Go's predefined template functions.
 
 use super::{
-    Value,
+    Value, extras,
     printf::{self, check_length},
     unsupported,
     value::Absent,
 };
 use std::{cmp::Ordering, fmt::Write};
 
-type Outcome = Result<Value, String>;
+pub type Outcome = Result<Value, String>;
 
 #[derive(Clone, Copy)]
 pub struct Function {
@@ -40,12 +40,12 @@ pub fn find(name: &str) -> Option<Function> {
         "html" => |arguments| escape(arguments, html),
         "js" => |arguments| escape(arguments, js),
         "urlquery" => |arguments| escape(arguments, urlquery),
-        _ => return None,
+        _ => extras::find(name)?,
     };
     Some(Function { call, stops_at: matches!(name, "and" | "or").then_some(name == "or") })
 }
 
-fn exactly<const N: usize>(arguments: &[Value]) -> Result<&[Value; N], String> {
+pub fn exactly<const N: usize>(arguments: &[Value]) -> Result<&[Value; N], String> {
     arguments.try_into().map_err(|_| format!("wrong number of arguments: want {N}, got {}", arguments.len()))
 }
 

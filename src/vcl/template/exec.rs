@@ -3,15 +3,23 @@
 use super::{
     Fault, MAX_DEPTH, MAX_STEPS, Value,
     builtins::Function,
+    extras::DEFAULT,
     fault,
     parse::{Control, Definitions, Node, Operand, Pipeline, Term},
     printf::{self, check_length},
 };
 
-pub fn render(definitions: &Definitions<'_>, name: &str, data: &Value) -> Result<String, Fault> {
-    let mut run = Run { definitions, output: String::new(), variables: Vec::new(), steps: 0, depth: 0 };
+/// With the offset in the source that has given byte number `traced` of the output.
+pub fn render(
+    definitions: &Definitions<'_>,
+    name: &str,
+    data: &Value,
+    traced: usize,
+) -> Result<(String, usize), Fault> {
+    let mut run =
+        Run { definitions, output: String::new(), variables: Vec::new(), steps: 0, depth: 0, traced, origin: 0 };
     run.call(0, name, data)?;
-    Ok(run.output)
+    Ok((run.output, run.origin))
 }
 
 #[derive(PartialEq)]
@@ -27,6 +35,8 @@ struct Run<'a> {
     variables: Vec<(&'a str, Value)>,
     steps: usize,
     depth: usize,
+    traced: usize,
+    origin: usize,
 }
 
 impl<'a> Run<'a> {
@@ -59,7 +69,10 @@ impl<'a> Run<'a> {
     fn nodes(&mut self, nodes: &'a [Node<'a>], dot: &Value) -> Result<Flow, Fault> {
         for node in nodes {
             match node {
-                Node::Text(at, text) => self.write(*at, text)?,
+                Node::Text(at, text) => {
+                    let skipped = self.traced.saturating_sub(self.output.len()).min(text.len());
+                    self.write(*at + if skipped < text.len() { skipped } else { 0 }, text)?;
+                }
                 Node::Action(pipeline) => self.action(pipeline, dot)?,
                 Node::Call { at, name, argument } => {
                     let argument = argument.as_ref().map_or(Ok(Value::Nil), |pipeline| self.pipeline(pipeline, dot))?;
@@ -96,6 +109,9 @@ impl<'a> Run<'a> {
     }
 
     fn write(&mut self, at: usize, text: &str) -> Result<(), Fault> {
+        if self.output.len() <= self.traced {
+            self.origin = at;
+        }
         self.output.push_str(text);
         check_length(&self.output).or_else(|message| fault(at, message))
     }
@@ -149,8 +165,12 @@ impl<'a> Run<'a> {
 
     fn pipeline(&mut self, pipeline: &'a Pipeline<'a>, dot: &Value) -> Result<Value, Fault> {
         let mut piped = None;
-        for command in &pipeline.commands {
-            piped = Some(self.command(&command[0], &command[1..], piped, dot)?);
+        for (number, command) in pipeline.commands.iter().enumerate() {
+            let next = pipeline.commands.get(number + 1).map(|next| &next[0].term);
+            piped = Some(match (&command[..], next) {
+                ([only], Some(Term::Function(DEFAULT, _))) if number == 0 => self.lenient(only, dot, true)?,
+                _ => self.command(&command[0], &command[1..], piped, dot)?,
+            });
         }
         let value = piped.unwrap_or(Value::Nil);
         for name in &pipeline.variables {
@@ -181,6 +201,11 @@ impl<'a> Run<'a> {
     }
 
     fn operand(&mut self, operand: &'a Operand<'a>, dot: &Value) -> Result<Value, Fault> {
+        self.lenient(operand, dot, false)
+    }
+
+    /// What goes straight to `default` may be missing.
+    fn lenient(&mut self, operand: &'a Operand<'a>, dot: &Value, may_be_missing: bool) -> Result<Value, Fault> {
         let at = operand.at;
         self.spend(at, 1)?;
         let base = match &operand.term {
@@ -190,7 +215,10 @@ impl<'a> Run<'a> {
             Term::Function(name, function) => &self.function(at, name, *function, &[], None, dot)?,
             Term::Group(pipeline) => &self.nested(at, |run| run.pipeline(pipeline, dot))?,
         };
-        let value = operand.fields.iter().try_fold(base, |value, name| value.field(name));
+        let value = operand.fields.iter().try_fold(base, |value, name| match (value, value.field(name)) {
+            (Value::Nil | Value::Map(..), Err(_)) if may_be_missing => Ok(&Value::Nil),
+            (_, field) => field,
+        });
         value.cloned().or_else(|message| fault(at, message))
     }
 
@@ -205,7 +233,7 @@ impl<'a> Run<'a> {
     ) -> Result<Value, Fault> {
         let mut values = Vec::with_capacity(arguments.len() + 1);
         for argument in arguments {
-            let value = self.operand(argument, dot)?;
+            let value = self.lenient(argument, dot, name == DEFAULT && values.len() == 1)?;
             if function.stops_at == Some(value.is_true()) {
                 return Ok(value);
             }

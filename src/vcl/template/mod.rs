@@ -1,10 +1,11 @@
 //! Go's `text/template` with `missingkey=error`: the same output byte for byte, or an error.
 //!
-//! `lex` → `parse` → `exec`, which calls `builtins` and `printf`. The crates that we tried differ from Go
+//! `lex` → `parse` → `exec`, which calls `builtins`, `extras` and `printf`. The crates that we tried differ from Go
 //! silently, and none can bound its time or output.
 
 mod builtins;
 mod exec;
+mod extras;
 mod lex;
 mod literal;
 mod parse;
@@ -56,7 +57,21 @@ impl<'a> Template<'a> {
     }
 
     pub fn render(&self, data: &Value) -> Result<String, Error> {
-        exec::render(&self.definitions, self.name, data).map_err(|fault| locate(self.name, self.source, fault))
+        let rendered = exec::render(&self.definitions, self.name, data, 0);
+        rendered.map(|(output, _)| output).map_err(|fault| locate(self.name, self.source, fault))
+    }
+
+    /// The line that has given a position of the output, as the VCL compiler counts: from 1, with tabs of 8.
+    pub fn line_behind(&self, data: &Value, line: usize, column: usize) -> Option<usize> {
+        let output = self.render(data).ok()?;
+        let start: usize = output.split_inclusive('\n').take(line.checked_sub(1)?).map(str::len).sum();
+        let widen = |width: &mut usize, byte| {
+            *width = if byte == b'\t' { (*width | 7) + 1 } else { *width + 1 };
+            (*width < column && byte != b'\n').then_some(())
+        };
+        let traced = start + output[start..].bytes().scan(0, widen).count();
+        let (_, at) = exec::render(&self.definitions, self.name, data, traced).ok()?;
+        Some(locate(self.name, self.source, Fault { at, message: String::new() }).line)
     }
 }
 

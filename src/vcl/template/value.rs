@@ -50,6 +50,19 @@ impl Value {
         Self::Map(Arc::new(entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect()), Absent::Nil)
     }
 
+    /// As Go decodes YAML: whole numbers stay whole.
+    pub fn of_json(json: &serde_json::Value) -> Self {
+        use serde_json::Value as Json;
+        match json {
+            Json::Null => Self::Nil,
+            Json::Bool(value) => Self::Bool(*value),
+            Json::Number(number) => number.as_i64().map_or(Self::Float(number.as_f64().unwrap_or_default()), Self::int),
+            Json::String(text) => Self::text(text),
+            Json::Array(items) => Self::list(items.iter().map(Self::of_json)),
+            Json::Object(fields) => Self::map(fields.iter().map(|(name, field)| (&**name, Self::of_json(field)))),
+        }
+    }
+
     /// A `map[string]string`.
     pub fn text_map(entries: &BTreeMap<String, String>) -> Self {
         let entries = entries.iter().map(|(key, value)| (key.clone(), Self::text(value)));

@@ -93,10 +93,13 @@ async fn change(kube: &Kube, abroad: &str, random: &mut fastrand::Rng, number: u
     _ = kube.attempt("PATCH", "VarnishCluster", name, &json!({"spec": spec})).await;
 }
 
-/// Its backends change every second, and its VCL every ten.
+/// Its backends change every second, and its VCL every ten: first to a typo, and then to an edit that goes in steps.
 pub async fn change_real(kube: &Kube, number: u64) {
     if number % 100 == 5 {
-        _ = kube.attempt("PATCH", "ConfigMap", &config_map("cache"), &vcl(number)).await;
+        let edit = async |data: Value| kube.attempt("PATCH", "ConfigMap", &config_map("cache"), &data).await.is_ok();
+        edit(json!({"data": {"main.vcl": format!("vcl 4.1; typo{number}")}})).await;
+        sleep(PAUSE).await;
+        eventually!(edit(vcl(number)).await, true);
     } else if number.is_multiple_of(10) {
         let app = if number.is_multiple_of(20) { "web" } else { "out" };
         _ = kube.attempt("PATCH", "Pod", SUBJECT, &json!({"metadata": {"labels": {"app": app}}})).await;

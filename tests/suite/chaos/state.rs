@@ -75,10 +75,9 @@ impl Stored {
         let (backends, plan) = (document("backends"), document("plan"));
         let members: Value =
             items(&backends["groups"]["default"]["members"]).iter().map(|it| it["name"].clone()).collect();
-        let newest = child(
-            "ConfigMap",
-            text(&items(&plan["revisions"]).last().unwrap_or(&Value::Null)["object"]).trim_start_matches(name),
-        );
+        let newest = plan["candidate"].get("revision").unwrap_or(&plan["stable"]);
+        let newest = items(&plan["revisions"]).iter().find(|revision| revision["id"] == *newest);
+        let newest = child("ConfigMap", text(&newest.unwrap_or(&Value::Null)["object"]).trim_start_matches(name));
         let ours = |component: &str| -> Vec<&Value> {
             let labels = json!([metadata["uid"], component]);
             let metadata = self.0.iter().map(|(_, object)| &object["metadata"]);
@@ -99,7 +98,12 @@ impl Stored {
             ("Ready", status["conditions"][0]["reason"].clone(), json!(ready)),
             ("warnings", status["warnings"].clone(), Value::Null),
             ("members", members, json!(self.backends(namespace))),
-            ("revisions", json!(ours("vcl-revision").len()), json!(1)),
+            ("revisions", json!(ours("vcl-revision").len()), json!(items(&status["vcl"]["revisions"]).len())),
+            (
+                "VCLReady",
+                status["conditions"][1]["reason"].clone(),
+                json!(if name == "cache" { "Loaded" } else { "NoPods" }),
+            ),
             ("port", child("Service", "")["spec"]["ports"][0]["port"].clone(), spec["service"]["port"].clone()),
             (
                 "annotation",

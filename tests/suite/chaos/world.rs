@@ -139,7 +139,8 @@ impl World {
         let ports = json!([{"port": 80, "targetPort": "http"}]);
         real.create("Service", "web", json!({"spec": {"selector": {"app": "web"}, "ports": ports}})).await;
         let backends = json!([{"name": "sliced", "service": {"name": "web"}, "policy": "LeastRequests"}]);
-        changes::create(&real, "cache", json!({"backends": backends, "sharding": {"enabled": true}})).await;
+        let vcl = json!({"rollout": {"guard": {"seconds": 1}, "steps": [{"pods": "100%", "pause": "1s"}]}});
+        changes::create(&real, "cache", json!({"backends": backends, "sharding": {"enabled": true}, "vcl": vcl})).await;
 
         let (mut random, mut replicas) = (fastrand::Rng::with_seed(seed), Vec::new());
         for number in 0..3 {

@@ -69,7 +69,7 @@ async fn behind_a_typo_old_and_new_pods_run_the_last_good_template_and_status_te
 
     let load = site.load(Duration::from_millis(10));
     kube.patch("ConfigMap", "vcl", json!({"data": {"main.vcl": main.replace("backend_hint", "backend_hnt")}})).await;
-    assert!(kube.expect("VCLReady", "VCLCompilationError").await.contains("'/etc/varnish/main.vcl' Line 7"));
+    assert!(kube.expect("VCLReady", "VCLCompilationError").await.contains("main.vcl:7:"));
     kube.start_backend("b", json!({})).await;
     eventually!(site.answering().await, ["a", "b"]);
     kube.delete("Pod", "a").await;
@@ -78,13 +78,13 @@ async fn behind_a_typo_old_and_new_pods_run_the_last_good_template_and_status_te
     load.assert_no_failure().await;
 
     let status = eventually!(kube.settled().await["vcl"].take(), |vcl| vcl["availability"] == "0 latest / 2 outdated");
-    for pod in ["cache-varnish-0", "cache-varnish-1"] {
+    for (pod, has_tried) in [("cache-varnish-0", true), ("cache-varnish-1", false)] {
         let name = format!("rev-{}", text(&status["revision"]));
         assert!(kube.active_vcl(pod).await.starts_with(&name));
         assert_eq!(kube.get("Pod", pod).await["metadata"]["annotations"]["activeVCLConfigName"], name);
         assert_eq!(
             metric(&kube.pod_site(pod, 8235).await.get("/metrics").await.body, "varnish_vcl_compilation_error"),
-            1.0
+            f64::from(has_tried)
         );
     }
     kube.patch("ConfigMap", "vcl", json!({"data": {"main.vcl": format!("{main}# mended")}})).await;

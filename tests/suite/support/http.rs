@@ -127,14 +127,20 @@ impl Load {
         self.0.iter().map(|(tally, _)| tally.sent.load(Ordering::Relaxed)).sum()
     }
 
-    pub async fn assert_no_failure(mut self) {
+    /// Stops it.
+    pub async fn failures(mut self) -> Vec<Reply> {
         let mut failed = Vec::new();
         for (tally, task) in &mut self.0 {
             tally.stop.store(true, Ordering::Relaxed);
             failed.extend(task.await.unwrap());
         }
-        let outcome = format!("{} of {} requests failed", failed.len(), self.sent());
-        println!("{outcome}");
-        assert!(self.sent() > 0 && failed.is_empty(), "{outcome}, the first with {:?}", failed.first());
+        println!("{} of {} requests failed", failed.len(), self.sent());
+        assert!(self.sent() > 0);
+        failed
+    }
+
+    pub async fn assert_no_failure(self) {
+        let failed = self.failures().await;
+        assert!(failed.is_empty(), "{} requests failed, the first with {:?}", failed.len(), failed.first());
     }
 }

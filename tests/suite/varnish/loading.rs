@@ -7,7 +7,7 @@ use super::{
 use std::{fs, time::Duration};
 use varnish_operator::varnish::admin::Admin;
 
-async fn is_cached(pod: &CachePod) -> bool {
+pub async fn is_cached(pod: &CachePod) -> bool {
     pod.site.get("/cached").await.header("x-varnish").contains(' ')
 }
 
@@ -32,7 +32,12 @@ async fn a_bad_revision_is_explained_and_the_last_good_one_goes_on_with_its_cach
     let load = pod.site.load(Duration::ZERO);
     is_cached(&pod).await;
     for (bad, reason, explanation) in [
-        (live_vcl("sub vcl_recv { set req.url = ; }"), "VCLCompilationError", "main.vcl' Line 3"),
+        (live_vcl("sub vcl_recv { set req.url = ; }"), "VCLCompilationError", "main.vcl:3:"),
+        (
+            vcl(&[("main.vcl.tmpl", "vcl 4.1;{{ range 9 }}\n{{ end }}\n\ttypo")]),
+            "VCLCompilationError",
+            "main.vcl.tmpl:3",
+        ),
         (live_vcl("import nosuchvmod;"), "VCLCompilationError", "nosuchvmod"),
         (live_vcl("sub vcl_init { return (fail); }"), "ReloadError", "Failed initialization"),
         (
@@ -121,8 +126,11 @@ async fn files_load_as_people_save_them_and_only_our_own_are_removed() {
     pod.set_origins(&[&a]);
     pod.run(&vcl(&[("main.vcl", &main), ("more.vcl", &more), ("note.txt", "hello")])).await;
     assert_eq!(pod.site.get("/").await.header("note"), "hello");
+    pod.run(&vcl(&[("main.vcl", &main), ("more.vcl", &more), ("note.txt", "edited")])).await;
+    assert_eq!(pod.site.get("/").await.header("note"), "edited");
 
     pod.run(&live_vcl("")).await;
+    pod.run(&live_vcl("# and the copy for std.fileread goes with the edit after that")).await;
     let mut left: Vec<_> = fs::read_dir(&pod.layout.vcl_dir).unwrap().map(|file| file.unwrap().file_name()).collect();
     left.sort();
     assert_eq!(left, ["..first.vcl", "backends.vcl", "main.vcl", "mounted"]);

@@ -31,6 +31,6 @@ async fn counters_have_the_exporters_names_and_a_reload_starts_no_new_series() {
         before.lines().filter(|line| !line.starts_with('#')).map(|line| line.rsplit_once(' ').unwrap().0).collect();
     assert_eq!(samples.iter().collect::<BTreeSet<_>>().len(), samples.len());
 
-    let broken = Layout { varnishstat: "/nonexistent".into(), ..pod.layout.clone() };
+    let broken = Layout { programs: "/nonexistent".into(), ..pod.layout.clone() };
     assert!(scrape(&broken, state()).await.contains("varnish_up 0\n") && state().serving);
 }

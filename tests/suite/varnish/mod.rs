@@ -2,11 +2,13 @@
 
 mod builtin;
 mod groups;
+mod guard;
 mod live;
 mod loading;
 mod metrics;
 mod origin;
 mod pod;
+mod secrets;
 mod sharding;
 mod soak;
 mod templates;

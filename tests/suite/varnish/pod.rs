@@ -12,14 +12,15 @@ use std::{
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use varnish_operator::{
-    agent::{CurrentBackends, Identity, Layout, State, Wanted, dns, loader::Loader, members},
+    agent::{Choice, CurrentBackends, Identity, Layout, State, Wanted, dns, loader::Loader, members},
     api::{
         Key,
         exchange::{Backends, DEFAULT_GROUP, Group, Member, Report},
         status::Problem,
+        vcl::Guard,
     },
     varnish::admin::Admin,
-    vcl::Source,
+    vcl::{Source, data::Secrets},
 };
 
 const SECRET: &[u8] = b"not text: \xff\x00\n";
@@ -64,6 +65,7 @@ fn wrapper(dir: &Path, program: &Path) -> PathBuf {
 pub fn vcl(files: &[(&str, &str)]) -> Source {
     Source {
         entrypoint: "main.vcl".into(),
+        inputs: Default::default(),
         files: files.iter().map(|(name, text)| ((*name).into(), text.as_bytes().into())).collect(),
     }
 }
@@ -103,8 +105,11 @@ impl CachePod {
             vcl_dir: root.join("etc"),
             work_dir: root.join("work"),
             run_dir: root.to_owned(),
-            varnishstat: wrapper(root, &varnishd.parent().unwrap().with_file_name("bin/varnishstat")),
+            programs: root.to_owned(),
         };
+        for program in ["bin/varnishstat", "bin/varnishncsa"] {
+            wrapper(root, &varnishd.parent().unwrap().with_file_name(program));
+        }
         fs::write(&layout.secret_file, SECRET).unwrap();
         fs::create_dir(&layout.vcl_dir).unwrap();
         assert!(
@@ -179,7 +184,18 @@ impl CachePod {
 
     /// The best first.
     pub fn want(&self, sources: &[&Source]) {
-        self.wanted.send_replace(sources.iter().map(|source| (source.id(), Arc::new((*source).clone()))).collect());
+        self.want_with(sources, None, &Secrets::new());
+    }
+
+    /// Each call with a guard is another attempt.
+    pub fn want_with(&self, sources: &[&Source], guard: Option<Guard>, secrets: &Secrets) {
+        let choice = |source: &&Source| Choice {
+            id: source.id(),
+            source: Arc::new((*source).clone()),
+            secrets: Ok(secrets.clone()),
+        };
+        let attempt = guard.map_or(0, |_| fastrand::i64(1..));
+        self.wanted.send_replace(Wanted { revisions: sources.iter().map(choice).collect(), attempt, guard });
     }
 
     pub async fn run(&self, source: &Source) {
