@@ -151,6 +151,7 @@ async fn a_new_leader_resumes_a_rollout_and_requests_are_taken_off_or_explained(
     for ordinal in 0..4 {
         pods.push(kube.put_cache_pod(ordinal).await);
     }
+    eventually!(kube.settled().await["readyReplicas"], 4);
     // The first has never run.
     for pod in &pods[1..] {
         report(&kube, pod, json!({"level": 1, "revision": good})).await;

@@ -23,7 +23,7 @@ async fn edits(sites: &[Site]) -> String {
 }
 
 async fn is_cached(site: &Site) -> bool {
-    site.get("/cached").await.header("x-varnish").contains(' ')
+    site.get("/cached").await.is_hit()
 }
 
 impl Kube {

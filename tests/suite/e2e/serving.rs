@@ -108,7 +108,7 @@ async fn a_pod_is_ready_only_with_its_vcl_and_survives_the_death_of_either_conta
     kube.serving().await;
 
     let site = Site::new(format!("{ip}:6081"));
-    let is_cached = async || site.get("/").await.header("x-varnish").contains(' ');
+    let is_cached = async || site.get("/").await.is_hit();
     is_cached().await;
     for (container, statuses, keeps_cache) in
         [("varnish-controller", "initContainerStatuses", true), ("varnish", "containerStatuses", false)]

@@ -82,7 +82,7 @@ async fn a_takeover_keeps_pods_caches_and_traffic_and_ends_when_the_user_asks_fo
         == "2"
         && set["status"]["observedGeneration"] == set["metadata"]["generation"]);
     assert_eq!((&set["status"]["updateRevision"], kube.pod_uids().await), (&set["status"]["currentRevision"], before));
-    assert!(pod.get("/").await.header("x-varnish").contains(' '));
+    assert!(pod.get("/").await.is_hit());
 
     kube.kubectl(&["annotate", "vc", "cache", "caching.ibm.com/restart=1"]).await;
     eventually!(kube.get("VarnishCluster", "cache").await["metadata"]["finalizers"], Value::Null);

@@ -26,6 +26,11 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// A backend that is a Varnish has sent the header too.
+    pub fn is_hit(&self) -> bool {
+        self.headers.get_all("x-varnish").iter().any(|value| value.as_bytes().contains(&b' '))
+    }
+
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).map_or("", |value| value.to_str().unwrap())
     }

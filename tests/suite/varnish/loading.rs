@@ -8,7 +8,7 @@ use std::{fs, time::Duration};
 use varnish_operator::varnish::admin::Admin;
 
 pub async fn is_cached(pod: &CachePod) -> bool {
-    pod.site.get("/cached").await.header("x-varnish").contains(' ')
+    pod.site.get("/cached").await.is_hit()
 }
 
 #[tokio::test]
