@@ -20,6 +20,8 @@ const FREE: &[Function] = &[
     Function("VOID", "start_fetch", Some("BOOL")),
     Function("BOOL", "fetch_is_for_peer", None),
     Function("BOOL", "is_hopping", Some("STRING")),
+    Function("VOID", "fence", None),
+    Function("BOOL", "hop_lands", None),
 ];
 
 impl Function {

@@ -52,7 +52,7 @@ pub fn one_cluster(criterion: &mut Criterion) {
     let record = cache.clusters.get(&key).unwrap();
     let parsed = record.parsed.as_ref().unwrap();
     criterion.bench_function("manifests/StatefulSet", |bencher| {
-        bencher.iter(|| workload::stateful_set(parsed, &platform, None, ""))
+        bencher.iter(|| workload::stateful_set(parsed, &platform, None, "", false))
     });
     criterion.bench_function("manifests/Service and Role", |bencher| {
         bencher.iter(|| (services::cache(parsed), access::role(parsed, key.clone(), &[])))

@@ -8,6 +8,7 @@ mod support;
 
 mod groups;
 mod live;
+mod purges;
 mod rollouts;
 mod stage;
 mod start;
@@ -37,6 +38,9 @@ struct Options {
     /// VCL edits, and as many aborts
     #[arg(long, default_value_t = 9)]
     edits: usize,
+    /// Of each flood of purges
+    #[arg(long, default_value_t = 15)]
+    purge_seconds: u64,
     /// Trials on the template path, for each size
     #[arg(long, default_value_t = 11)]
     template_trials: usize,
@@ -82,6 +86,7 @@ async fn main() -> ExitCode {
         groups::rollout(kube.another_namespace().await).await;
     }
     let edits = options.edits == 0 || rollouts::run(kube.another_namespace().await, options.edits).await;
+    let purges = options.purge_seconds == 0 || purges::run(kube.another_namespace().await, options.purge_seconds).await;
     let peer = options.peer.map(|namespace| kube.in_namespace(&namespace));
     kube.create("Node", stage::NODE, serde_json::json!({})).await;
     let templates = options.template_trials == 0
@@ -90,5 +95,5 @@ async fn main() -> ExitCode {
         start::run(kube.clone(), &options.start_sizes, options.starts).await;
     }
     kube.delete("Node", stage::NODE).await;
-    if live && members && policies && edits && templates { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    if live && members && policies && edits && purges && templates { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

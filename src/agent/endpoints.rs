@@ -1,7 +1,7 @@
 //! The pod's readiness, the agent's metrics and Varnish's, each on a port of its own. Readiness asks nothing of
 //! the other two, so a fault in metrics never takes a pod out of service.
 
-use super::{Layout, State};
+use super::{Channels, Layout, State};
 use crate::{
     api::names,
     telemetry::{
@@ -11,22 +11,16 @@ use crate::{
     varnish::counters,
 };
 use ::http::StatusCode;
-use anyhow::{Context, ensure};
 use prometheus::IntGauge;
-use std::{sync::Arc, time::Duration};
-use tokio::{
-    sync::{Mutex, watch},
-    time::timeout,
-};
+use std::sync::Arc;
+use tokio::sync::Mutex;
 
-pub async fn serve(layout: &Layout, state: watch::Receiver<State>) -> anyhow::Result<()> {
-    let probed = state.clone();
+pub async fn serve(layout: &Layout, channels: &Channels) -> anyhow::Result<()> {
+    let (state, probed) = (channels.state.subscribe(), channels.clone());
     let health = http::serve(http::bind(names::HEALTH_PORT, "health").await?, move |path| {
         std::future::ready(match &*path {
             "/healthz" => verdict(Ok(())),
-            "/readyz" => verdict(
-                probed.borrow().serving.then_some(()).ok_or_else(|| "varnishd does not serve the cluster's VCL".into()),
-            ),
+            "/readyz" => verdict(probed.health.borrow().readiness(&probed.state.borrow())),
             _ => not_found(),
         })
     });
@@ -71,20 +65,11 @@ async fn metrics<F: Future<Output = String> + Send + 'static>(
 /// Varnish's counters, in Prometheus' text format.
 pub async fn scrape(layout: &Layout, state: State) -> String {
     let json = if state.serving {
-        varnishstat(layout).await.inspect_err(|error| tracing::warn!("{error:#}")).ok()
+        layout.varnishstat(&[]).await.inspect_err(|error| tracing::warn!("{error:#}")).ok()
     } else {
         None
     };
     // Thousands of backends make megabytes, and the agent's one thread has members to deliver.
     let translate = move || counters::exposition(json.as_deref(), &state.active_vcl, &state.version);
     tokio::task::spawn_blocking(translate).await.unwrap_or_default()
-}
-
-async fn varnishstat(layout: &Layout) -> anyhow::Result<String> {
-    let output = timeout(Duration::from_secs(8), layout.log_reader("varnishstat").args(["-j", "-t", "1"]).output())
-        .await
-        .context("varnishstat hangs")?
-        .context("cannot run varnishstat")?;
-    ensure!(output.status.success(), "varnishstat: {}", String::from_utf8_lossy(&output.stderr).trim());
-    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
 }

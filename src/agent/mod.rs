@@ -4,26 +4,36 @@
 //! ```text
 //! subscribe ── backends ──► dns ──► members ── file and wake-up ──► the vmod
 //!     │                                │
-//!     └── revisions and secrets ──► loader ── admin CLI ──► varnishd ── its log ──► guard ──► loader
-//!                                      └── State ──► report, endpoints
+//!     ├── revisions and secrets ──► loader ── admin CLI ──► varnishd ── its log ──► guard ──► loader
+//!     │                                └── State ──► report, endpoints
+//!     └── settings ──► invalidation, certificates, warming, access_log; drain ── Health ──► report, endpoints
 //! ```
 
+mod access_log;
+mod certificates;
 pub mod dns;
+pub mod drain;
 pub mod endpoints;
 mod guard;
+mod health;
 pub mod install;
-pub mod loader;
+pub mod invalidation;
+mod layout;
+mod loader;
 mod lookups;
-pub mod members;
+mod members;
 mod report;
 mod secrets;
 mod subscribe;
+mod warming;
+
+pub use health::Health;
+pub use layout::Layout;
 
 use crate::{
     api::{
         Key,
-        exchange::{Backends, Report, RevisionId},
-        names,
+        exchange::{Backends, Report, RevisionId, Settings},
         status::Problem,
         vcl::Guard,
     },
@@ -31,26 +41,19 @@ use crate::{
     vcl::{Source, data::Secrets},
 };
 use kube::Client;
-use std::{net::SocketAddr, path::PathBuf, sync::Arc};
-use tokio::sync::watch;
-
-/// Where the agent finds varnishd, and where varnishd finds the agent's files.
-#[derive(Clone, Debug)]
-pub struct Layout {
-    pub admin: SocketAddr,
-    pub secret_file: PathBuf,
-    pub vcl_dir: PathBuf,
-    pub work_dir: PathBuf,
-    pub run_dir: PathBuf,
-    /// The folder of varnishstat and varnishncsa; empty to search the PATH.
-    pub programs: PathBuf,
-}
+use std::{net::SocketAddr, sync::Arc, time::Duration};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 
 pub struct Identity {
     pub cluster: Key,
     pub pod_name: String,
     pub pod_uid: String,
     pub node: String,
+    /// Of its port for peers.
+    pub address: SocketAddr,
 }
 
 /// What this pod should run.
@@ -70,6 +73,8 @@ pub struct Choice {
     pub secrets: Result<Secrets, Problem>,
 }
 
+/// None until the plan has been read.
+pub type CurrentSettings = Option<Arc<Settings>>;
 /// None until a whole list has been seen.
 pub type CurrentBackends = Option<Arc<Backends>>;
 
@@ -84,34 +89,69 @@ pub struct State {
     pub report: Option<Report>,
 }
 
-impl Layout {
-    /// One of Varnish's programs that read its shared memory.
-    fn log_reader(&self, program: &str) -> tokio::process::Command {
-        let mut command = tokio::process::Command::new(self.programs.join(program));
-        // varnishd is in another container, so its process cannot be seen from here.
-        command.arg("-n").arg(&self.work_dir).env("VSM_NOPID", "1").kill_on_drop(true);
-        command
-    }
+/// What the parts tell each other. The first five come from Kubernetes, and the others go there.
+#[derive(Clone, Default)]
+pub struct Channels {
+    pub wanted: watch::Sender<Wanted>,
+    pub published: watch::Sender<CurrentBackends>,
+    pub settings: watch::Sender<CurrentSettings>,
+    pub secrets: watch::Sender<secrets::Found>,
+    /// None until the reports have been read.
+    pub roster: watch::Sender<Option<invalidation::Roster>>,
+    pub state: watch::Sender<State>,
+    pub resolved: watch::Sender<dns::Resolved>,
+    pub health: watch::Sender<Health>,
+}
 
-    fn members_dir(&self) -> PathBuf {
-        self.run_dir.join(names::MEMBERS_DIR)
+/// Returns after `stop`, or on a fault that a restart may mend.
+pub async fn run(
+    client: Client,
+    identity: Identity,
+    layout: Layout,
+    stop: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let channels = Channels::default();
+    let farewell = async {
+        stop.await;
+        // The other pods must hear that we are gone while we still answer them.
+        let is_told = |roster: &Option<invalidation::Roster>| {
+            roster.iter().all(|it| it.get(&identity.pod_uid).is_none_or(|it| it.stopped))
+        };
+        if channels.health.borrow().has_stopped {
+            _ = timeout(Duration::from_secs(2), channels.roster.subscribe().wait_for(is_told)).await.map(drop);
+            sleep(Duration::from_millis(200)).await;
+        }
+    };
+    tokio::select! {
+        result = endpoints::serve(&layout, &channels) => result,
+        result = look_after_varnish(&layout, &identity, &channels) => result,
+        () = subscribe::plan(&client, &identity, &channels) => Ok(()),
+        () = subscribe::backends(&client, &identity.cluster, &channels.published) => Ok(()),
+        () = report::keep_current(&client, &identity, &channels) => Ok(()),
+        () = farewell => Ok(()),
     }
 }
 
-/// Returns only on a fault that a restart may mend.
-pub async fn run(client: Client, identity: Identity, layout: Layout) -> anyhow::Result<()> {
-    let (wanted, published, current) = (watch::Sender::default(), watch::Sender::default(), watch::Sender::default());
-    let (fed, state, resolved) = (watch::Sender::default(), watch::Sender::default(), watch::Sender::default());
-    let loader =
-        loader::Loader::new(layout.clone(), identity.node.clone(), wanted.subscribe(), fed.subscribe(), state.clone());
+/// All that needs no Kubernetes.
+pub async fn look_after_varnish(layout: &Layout, identity: &Identity, channels: &Channels) -> anyhow::Result<()> {
+    let Channels { published, settings, state, health, .. } = channels;
+    let (current, fed) = (watch::Sender::default(), watch::Sender::default());
+    let (roster, backends) = (channels.roster.subscribe(), current.subscribe());
+    let inputs = invalidation::Inputs { roster, backends, settings: settings.subscribe(), health: health.clone() };
+    let lasting = async {
+        tokio::join!(
+            dns::complete(layout, &identity.pod_name, published.subscribe(), &current, &channels.resolved),
+            loader::Loader::new(layout.clone(), identity.node.clone(), channels, fed.subscribe()).run(),
+            certificates::follow(layout, settings.subscribe(), channels.secrets.subscribe(), health),
+            warming::warm(layout, settings.subscribe(), state.subscribe(), health),
+            access_log::follow(layout, settings.subscribe(), health),
+        )
+    };
     tokio::select! {
-        result = endpoints::serve(&layout, state.subscribe()) => result,
-        result = members::feed(&layout, &identity, current.subscribe(), &fed) => result,
-        () = subscribe::revisions(&client, &identity, &wanted) => Ok(()),
-        () = subscribe::backends(&client, &identity.cluster, &published) => Ok(()),
-        () = dns::complete(&layout, &identity.pod_name, published.subscribe(), &current, &resolved) => Ok(()),
-        () = loader.run() => Ok(()),
-        () = report::keep_current(&client, &identity, state.subscribe(), resolved.subscribe()) => Ok(()),
+        result = members::feed(layout, identity, current.subscribe(), &fed) => result,
+        result = invalidation::serve(layout, identity, inputs) => result,
+        result = drain::serve(layout, health) => result,
+        _ = lasting => Ok(()),
     }
 }
 

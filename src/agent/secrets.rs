@@ -1,4 +1,4 @@
-//! Follows the Secrets that revisions name. One that vanishes keeps its values.
+//! Follows the Secrets that revisions and listeners name. One that vanishes keeps its values.
 
 use super::subscribe;
 use crate::{
@@ -18,13 +18,16 @@ const REFUSALS_TO_REPORT: u32 = 5;
 /// By the Secret's name: its keys, or why it has none. No entry while we do not know yet.
 pub type Found = BTreeMap<String, Result<BTreeMap<String, ByteString>, &'static str>>;
 
-#[derive(Default)]
 pub struct Followed {
-    pub found: watch::Sender<Found>,
+    found: watch::Sender<Found>,
     watches: BTreeMap<String, AbortOnDropHandle<()>>,
 }
 
 impl Followed {
+    pub fn new(found: watch::Sender<Found>) -> Self {
+        Self { found, watches: BTreeMap::new() }
+    }
+
     pub fn follow(&mut self, client: &Client, cluster: &Key, names: BTreeSet<&String>) {
         self.watches.retain(|name, _| names.contains(name));
         self.found.send_if_modified(|found| {
@@ -58,7 +61,7 @@ fn watch(client: &Client, key: Key, found: watch::Sender<Found>) -> AbortOnDropH
         let news = match event {
             Event::Listed(secret) | Event::Changed(secret) => Ok(parse_or_default(&secret.data)),
             Event::ListDone => Err("does not exist"),
-            Event::Forbidden if refusals >= REFUSALS_TO_REPORT => Err("may not be read: name it in spec.vcl.secrets"),
+            Event::Forbidden if refusals >= REFUSALS_TO_REPORT => Err("may not be read: the spec does not name it"),
             _ => return,
         };
         found.send_if_modified(|found| {

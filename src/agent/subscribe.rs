@@ -1,7 +1,7 @@
 //! Follows the cluster's published objects, each by its name. What vanishes or does not parse changes nothing:
 //! the pod goes on with what it has.
 
-use super::{Choice, CurrentBackends, Identity, Wanted, secrets::Followed};
+use super::{Channels, Choice, CurrentBackends, Identity, Wanted, secrets::Followed};
 use crate::{
     api::{
         Key, Kind, Labels,
@@ -62,13 +62,18 @@ fn document<T: DeserializeOwned>(
     })
 }
 
-pub async fn revisions(client: &Client, identity: &Identity, wanted: &watch::Sender<Wanted>) {
-    let (sender, mut plans) = watch::channel(Plan::default());
+pub async fn plan(client: &Client, identity: &Identity, channels: &Channels) {
+    let ((sender, mut plans), settings) = (watch::channel(Plan::default()), channels.settings.clone());
     let cluster = &identity.cluster;
-    let _watch = document(client, cluster.sibling(&names::plan(cluster.name())), move |plan| _ = sender.send(plan));
+    let _watch = document(client, cluster.sibling(&names::plan(cluster.name())), move |plan: Plan| {
+        settings
+            .send_if_modified(|old| old.replace(Arc::new(plan.settings.clone())).as_deref() != Some(&plan.settings));
+        _ = sender.send(plan);
+    });
     let config_maps = Api::namespaced(client.clone(), cluster.namespace());
-    let (mut failures, mut sources, mut secrets) = (0, Vec::<(RevisionId, Arc<Source>)>::new(), Followed::default());
-    let mut rotations = secrets.found.subscribe();
+    let (mut failures, mut sources, mut secrets) =
+        (0, Vec::<(RevisionId, Arc<Source>)>::new(), Followed::new(channels.secrets.clone()));
+    let mut rotations = channels.secrets.subscribe();
     loop {
         let plan = plans.borrow_and_update().clone();
         let known = std::mem::take(&mut sources);
@@ -85,7 +90,8 @@ pub async fn revisions(client: &Client, identity: &Identity, wanted: &watch::Sen
         if sources.is_empty() {
             sources = known;
         }
-        secrets.follow(client, cluster, sources.iter().flat_map(|(_, it)| it.inputs.secrets.values()).collect());
+        let named = sources.iter().flat_map(|(_, source)| source.inputs.secrets.values());
+        secrets.follow(client, cluster, named.chain(plan.settings.certificates.values().flatten()).collect());
         rotations.mark_unchanged();
         let choice = |(id, source): &(RevisionId, Arc<Source>)| {
             Some(Choice {
@@ -97,7 +103,7 @@ pub async fn revisions(client: &Client, identity: &Identity, wanted: &watch::Sen
         if let Some(revisions) = sources.iter().map(choice).collect::<Option<Vec<_>>>() {
             let candidate = plan.candidate.filter(|it| revisions.first().is_some_and(|first| first.id == it.revision));
             let (attempt, guard) = candidate.map(|it| (it.attempt, it.guard)).unwrap_or_default();
-            wanted.send_replace(Wanted { revisions, attempt, guard });
+            channels.wanted.send_replace(Wanted { revisions, attempt, guard });
         }
         tokio::select! {
             _ = timeout(if failures == 0 { Duration::MAX } else { BACKOFF.delay(failures) }, plans.changed()) => {}

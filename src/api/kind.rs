@@ -14,6 +14,7 @@ pub enum Kind {
     Service,
     StatefulSet,
     PodDisruptionBudget,
+    NetworkPolicy,
     ServiceMonitor,
     VarnishCluster,
     Pod,
@@ -29,7 +30,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.');
 
 impl Kind {
     /// The kinds that a cluster can own.
-    pub const OWNED: [Self; 9] = [
+    pub const OWNED: [Self; 10] = [
         Self::ServiceAccount,
         Self::Role,
         Self::RoleBinding,
@@ -38,6 +39,7 @@ impl Kind {
         Self::Service,
         Self::StatefulSet,
         Self::PodDisruptionBudget,
+        Self::NetworkPolicy,
         Self::ServiceMonitor,
     ];
 
@@ -52,6 +54,7 @@ impl Kind {
             Self::Service => ("v1", "services"),
             Self::StatefulSet => ("apps/v1", "statefulsets"),
             Self::PodDisruptionBudget => ("policy/v1", "poddisruptionbudgets"),
+            Self::NetworkPolicy => ("networking.k8s.io/v1", "networkpolicies"),
             Self::ServiceMonitor => ("monitoring.coreos.com/v1", "servicemonitors"),
             Self::VarnishCluster => ("caching.ibm.com/v1alpha1", "varnishclusters"),
             Self::Pod => ("v1", "pods"),

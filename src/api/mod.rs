@@ -10,8 +10,10 @@ mod key;
 mod kind;
 pub mod names;
 mod pod;
+mod quantity;
 mod selector;
 pub mod service;
+pub mod serving;
 pub mod spec;
 pub mod status;
 pub mod vcl;
@@ -19,6 +21,7 @@ pub mod vcl;
 pub use key::Key;
 pub use kind::Kind;
 pub use pod::{CachePod, Pod, PodLabels};
+pub use quantity::quantity;
 pub use selector::LabelSelector;
 
 use std::collections::BTreeMap;
@@ -52,9 +55,15 @@ impl Cluster {
         self.key.sibling(&name(self.name()))
     }
 
-    /// The names of the Secrets that its templates are given.
-    pub fn vcl_secrets(&self) -> impl Iterator<Item = &String> {
-        self.spec.vcl.iter().flat_map(|vcl| vcl.inputs.secrets.values())
+    /// The names of the Secrets that its agents read: for templates, and certificates.
+    pub fn read_secrets(&self) -> impl Iterator<Item = &String> {
+        let certificates = self.spec.listeners.iter().flat_map(|listener| &listener.secret_names);
+        self.spec.vcl.iter().flat_map(|vcl| vcl.inputs.secrets.values()).chain(certificates)
+    }
+
+    /// Of the pods that may invalidate though they are no backends.
+    pub fn caller_selectors(&self) -> impl Iterator<Item = &Labels> {
+        self.spec.invalidation.allow_from.iter().filter_map(|caller| caller.selector.as_ref())
     }
 
     /// With their names, `default` first.

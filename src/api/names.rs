@@ -29,6 +29,15 @@ pub const AGENT_CONTAINER: &str = "varnish-controller";
 
 pub const VARNISH_PORT: u16 = 6081;
 pub const ADMIN_PORT: u16 = 6082;
+/// The agent's, for callers and for its peers; and varnishd's on loopback, for the agent.
+pub const INVALIDATION_PORT: u16 = 6083;
+pub const PEER_PORT: u16 = 6084;
+pub const LOCAL_INVALIDATION_PORT: u16 = 6085;
+/// The name of the first and the last. builtin.vcl knows it.
+pub const INVALIDATE: &str = "invalidate";
+pub const FIRST_LISTENER_PORT: u16 = 6100;
+/// Ends varnishd's argument for a listener with TLS.
+pub const HTTPS_SUFFIX: &str = ",HTTPS";
 pub const HEALTH_PORT: u16 = 8234;
 pub const AGENT_METRICS_PORT: u16 = 8235;
 pub const VARNISH_METRICS_PORT: u16 = 9131;
@@ -37,6 +46,8 @@ pub const VCL_DIR: &str = "/etc/varnish";
 pub const WORK_DIR: &str = "/var/lib/varnish";
 pub const SECRET_DIR: &str = "/etc/varnish-secret";
 pub const SECRET_KEY: &str = "secret";
+pub const TOKEN_DIR: &str = "/etc/varnish-invalidate";
+pub const TOKEN_KEY: &str = "token";
 /// The agent's binary and the vmods.
 pub const RUN_DIR: &str = "/run/varnish-operator";
 /// Inside [`RUN_DIR`].
@@ -49,6 +60,9 @@ pub mod component {
     pub const NO_CACHE_SERVICE: &str = "nocache-service";
     pub const HEADLESS_SERVICE: &str = "headless-service";
     pub const BACKENDS_SERVICE: &str = "backends-service";
+    pub const INVALIDATION_SERVICE: &str = "invalidation-service";
+    pub const INVALIDATION_TOKEN: &str = "invalidation-token";
+    pub const NETWORK_POLICY: &str = "networkpolicy";
     pub const SERVICE_ACCOUNT: &str = "serviceaccount";
     pub const ROLE: &str = "role";
     pub const ROLE_BINDING: &str = "rolebinding";
@@ -77,6 +91,7 @@ suffixes! {
     service = "",
     no_cache_service = "-no-cache",
     headless_service = "-headless-service",
+    invalidation = "-invalidate",
     stateful_set = "-varnish",
     secret = "-varnish-secret",
     disruption_budget = "-varnish-pdb",

@@ -5,6 +5,7 @@ use super::{
     Labels,
     embedded::Embedded,
     group::{Backend, NamedBackend},
+    serving::{AccessLog, Invalidation, Listener, NetworkPolicy, Warming},
     status::Status,
     vcl::Vcl,
 };
@@ -12,6 +13,7 @@ use k8s_openapi::api::{apps::v1 as apps, core::v1 as core, policy::v1 as policy}
 use kube::CustomResource;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
 
 /// A set of Varnish pods in front of a set of backend pods.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -47,6 +49,28 @@ pub struct Spec {
     pub sharding: Sharding,
     /// The Service that clients call.
     pub service: Service,
+    /// Laid over that Service, as by kubectl patch: its metadata and spec.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "super::embedded::free_form")]
+    pub service_template: Map<String, Value>,
+    /// More ports of varnishd, each in the Service.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8), extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["name"]))]
+    pub listeners: Vec<Listener>,
+    /// The Service NAME-invalidate, which takes purges and bans to every pod.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub invalidation: Invalidation,
+    /// What a new pod fetches before it turns Ready.
+    pub warming: Option<Warming>,
+    /// A line per request on the stdout of the container varnish-controller.
+    pub access_log: Option<AccessLog>,
+    /// Closes the admin, peer and metrics ports.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub network_policy: NetworkPolicy,
+    /// Laid over the cache pods' template, as by kubectl patch: containers, volumes and the like merge by name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(schema_with = "super::embedded::free_form")]
+    pub pod_template: Map<String, Value>,
     /// A PodDisruptionBudget for the cache pods. Its selector is set for you.
     pub pod_disruption_budget: Option<Embedded<policy::PodDisruptionBudgetSpec>>,
     /// Labels that a cache pod's node must have.
@@ -150,7 +174,7 @@ pub struct Varnish {
     /// Name of the Secret for pulling the pod's images.
     #[serde(skip_serializing_if = "is_default")]
     pub image_pull_secret: String,
-    /// Resources of the Varnish container.
+    /// Resources of the Varnish container. With a memory limit and no -s, the cache is sized from the limit.
     #[serde(skip_serializing_if = "is_default")]
     pub resources: Option<Embedded<core::ResourceRequirements>>,
     /// More arguments for varnishd, such as ["-s", "malloc,1g", "-p", "default_ttl=3600"].

@@ -8,7 +8,9 @@ pub const READY: &str = "Ready";
 pub const VCL_READY: &str = "VCLReady";
 pub const BACKENDS_READY: &str = "BackendsReady";
 pub const PODS_UP_TO_DATE: &str = "PodsUpToDate";
-pub const CONDITIONS: [&str; 4] = [READY, VCL_READY, BACKENDS_READY, PODS_UP_TO_DATE];
+/// Only while the cluster has listeners of its own.
+pub const LISTENERS_READY: &str = "ListenersReady";
+pub const CONDITIONS: [&str; 5] = [READY, VCL_READY, BACKENDS_READY, PODS_UP_TO_DATE, LISTENERS_READY];
 
 pub const MAX_MESSAGE: usize = 2048;
 
@@ -40,7 +42,7 @@ pub struct Status {
     /// Members of each backend group.
     #[serde(skip_serializing_if = "is_default")]
     pub backends: Vec<GroupStatus>,
-    /// Ready, VCLReady, BackendsReady and PodsUpToDate.
+    /// Ready, VCLReady, BackendsReady and PodsUpToDate; with spec.listeners, ListenersReady.
     #[serde(skip_serializing_if = "is_default")]
     #[schemars(extend("x-kubernetes-list-type" = "map", "x-kubernetes-list-map-keys" = ["type"]))]
     pub conditions: Vec<Condition>,

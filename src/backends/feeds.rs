@@ -13,6 +13,9 @@ pub const PEERS_FILE: &str = "_peers.json";
 /// Where a pod says that it runs sharding.vcl.tmpl, with a status that no origin would give.
 pub const PEER_PROBE: (&str, i32) = ("/.varnish-operator/probe", 299);
 
+/// Where the agent tells the vmod that every pod has applied an invalidation once.
+pub const FENCE_PATH: &str = "/.varnish-operator/fence";
+
 /// None for a name that the CRD would not have taken.
 pub fn file_name(group: &str) -> Option<String> {
     let is_valid = group.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');

@@ -19,7 +19,7 @@ pub fn split(whole: Backends, current: usize) -> Vec<Backends> {
     // Node labels are bulky and change rarely, so they have the last quarter of the parts to themselves.
     let node_parts = count.div_ceil(4);
     let member_parts = count - node_parts;
-    (pieces[0].peers, pieces[0].sharding) = (whole.peers, whole.sharding);
+    (pieces[0].peers, pieces[0].sharding, pieces[0].callers) = (whole.peers, whole.sharding, whole.callers);
     for (name, group) in whole.groups {
         for member in group.members {
             let part = &mut pieces[1 + bucket(&member.name, member_parts)];

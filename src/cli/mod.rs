@@ -4,8 +4,12 @@ mod agent;
 mod crds;
 mod render;
 mod run;
+mod varnishd;
 
-use crate::api::spec::{LogFormat, LogLevel};
+use crate::api::{
+    names,
+    spec::{LogFormat, LogLevel},
+};
 use clap::{Args, Parser};
 use std::{
     io::{self, Write},
@@ -28,6 +32,15 @@ pub enum Command {
     /// Copy the agent and the vmods into a cache pod's volume.
     #[command(hide = true)]
     InstallAgent { dir: PathBuf },
+    /// Wait until the agent has drained this pod.
+    #[command(hide = true)]
+    Drain,
+    /// Run varnishd with the listeners that it can have.
+    #[command(hide = true)]
+    Varnishd {
+        #[arg(allow_hyphen_values = true, trailing_var_arg = true)]
+        arguments: Vec<String>,
+    },
 }
 
 impl Command {
@@ -37,6 +50,11 @@ impl Command {
             Self::Agent(agent) => agent.execute(),
             Self::Crds => crds::execute(),
             Self::Render(render) => render.execute(),
+            Self::Varnishd { arguments } => varnishd::execute(arguments),
+            Self::Drain => {
+                crate::agent::drain::wait(&PathBuf::from_iter([names::RUN_DIR, names::MEMBERS_DIR]));
+                Ok(())
+            }
             Self::InstallAgent { dir } => crate::agent::install::install(&dir),
         }
     }

@@ -22,7 +22,7 @@ pub fn role(cluster: &Cluster, key: Key, former_secrets: &[String]) -> Manifest 
         .chain((0..REVISION_SLOTS).map(|slot| names::revision(name, slot)))
         .chain((1..=MAX_PARTS).map(|part| names::backends_part(name, part)))
         .collect();
-    let secrets: std::collections::BTreeSet<_> = cluster.vcl_secrets().chain(former_secrets).collect();
+    let secrets: std::collections::BTreeSet<_> = cluster.read_secrets().chain(former_secrets).collect();
     let read = ["get", "list", "watch"];
     let rules = json!([
         {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": readable, "verbs": read},
@@ -52,4 +52,9 @@ pub fn admin_secret_location(cluster: &Cluster) -> (Key, &str) {
 /// With no value: that is written once, and is not among the fields that we keep in step.
 pub fn admin_secret(cluster: &Cluster) -> Manifest {
     Manifest::new(cluster, Kind::Secret, admin_secret_location(cluster).0, component::SECRET, json!({}))
+}
+
+/// Likewise.
+pub fn invalidation_token(cluster: &Cluster) -> Manifest {
+    Manifest::new(cluster, Kind::Secret, cluster.child(names::invalidation), component::INVALIDATION_TOKEN, json!({}))
 }

@@ -1,7 +1,10 @@
 //! One pure builder per object that a cluster owns. No I/O.
 
 pub mod access;
+pub mod arguments;
 pub mod monitoring;
+pub mod network;
+pub mod overlay;
 pub mod pod;
 pub mod published;
 pub mod services;

@@ -4,7 +4,6 @@ use super::{Manifest, selector, services};
 use crate::api::{
     Cluster, Key, Kind, Labels,
     names::{self, component},
-    spec::ServiceType,
 };
 use serde_json::{Value, json};
 use std::sync::LazyLock;
@@ -31,8 +30,7 @@ pub fn service_monitor(cluster: &Cluster) -> Option<Manifest> {
     let monitor = cluster.spec.monitoring.prometheus_service_monitor.as_ref().filter(|monitor| monitor.enabled)?;
     let interval = if is_duration(&monitor.scrape_interval) { &monitor.scrape_interval } else { DEFAULT_INTERVAL };
     // Scraping through the main Service, where it can be done, keeps the labels job and service that users query.
-    let public = cluster.spec.service.r#type == ServiceType::LoadBalancer;
-    let service = if public { component::HEADLESS_SERVICE } else { component::CACHE_SERVICE };
+    let service = if services::is_public(cluster) { component::HEADLESS_SERVICE } else { component::CACHE_SERVICE };
     let endpoints = [services::METRICS_PORT_NAME, services::AGENT_METRICS_PORT_NAME]
         .map(|port| json!({"port": port, "interval": interval}));
     let fields = json!({

@@ -1,14 +1,15 @@
 //! The cache pod: the stock Varnish image twice, as varnishd and as the agent, and our files copied in beside it.
 
-use super::{if_set, pod_selector, remove_nulls, services};
-use crate::api::{Cluster, digest, names, spec::PullPolicy};
+use super::{arguments, if_set, overlay, pod_selector, remove_nulls, services};
+use crate::api::{Cluster, digest, names, serving::Protocol, spec::PullPolicy};
 use serde_json::{Value, json};
 
 const RUN_VOLUME: &str = "varnish-operator";
 const MEMBERS_VOLUME: &str = "varnish-operator-members";
 const TOKEN_VOLUME: &str = "varnish-operator-token";
-/// Time for every node to take the pod out of its Services before varnishd stops.
-const SECONDS_BEFORE_STOP: u32 = 5;
+const INVALIDATION_VOLUME: &str = "varnish-operator-invalidate";
+/// The longest drain. Most end within 7 s.
+const GRACE_SECONDS: u32 = 60;
 
 /// What the operator, and not the user, decides about a pod.
 #[derive(Clone, Debug)]
@@ -28,6 +29,7 @@ pub fn inputs(cluster: &Cluster) -> String {
     let pull_policy = varnish.image_pull_policy.filter(|policy| *policy != PullPolicy::Always);
     let init_containers: Vec<_> =
         varnish.extra_init_containers.iter().map(|container| without_defaults(&container.0)).collect();
+    let listeners: Vec<_> = spec.listeners.iter().map(|it| (&it.name, it.protocol)).collect();
     let mut inputs = json!({
         "restart": cluster.restart,
         "image": if_set(&varnish.image),
@@ -48,6 +50,8 @@ pub fn inputs(cluster: &Cluster) -> String {
         "priorityClassName": if_set(&spec.priority_class_name),
         "logLevel": if_set(&spec.log_level),
         "logFormat": if_set(&spec.log_format),
+        "listeners": if_set(&listeners),
+        "podTemplate": if_set(&spec.pod_template),
     });
     remove_nulls(&mut inputs);
     digest([inputs.to_string()])
@@ -68,44 +72,20 @@ fn resources(given: Option<&Value>) -> Option<&Value> {
     given.filter(|resources| **resources != json!({}))
 }
 
-/// Ours come first, so that a user's `-p` wins.
-pub fn varnish_args(cluster: &Cluster) -> Vec<String> {
-    let listener = format!(":{}", names::VARNISH_PORT);
-    let ours = [
-        ["-f", ""].map(String::from), // No VCL and no child until the agent has loaded the right one.
-        ["-n".into(), names::WORK_DIR.into()],
-        ["-S".into(), format!("{}/{}", names::SECRET_DIR, names::SECRET_KEY)],
-        ["-T".into(), format!(":{}", names::ADMIN_PORT)],
-        ["-a".into(), listener],
-        ["-p".into(), format!("vcl_path={}:/usr/share/varnish/vcl", names::VCL_DIR)],
-        ["-p", "cli_limit=16m"].map(String::from),
-    ];
-    let mut args: Vec<_> = ["-F".to_owned()].into_iter().chain(ours.into_iter().flatten()).collect();
-    // The Go operator accepts -T and ignores it.
-    let mut theirs = cluster.spec.varnish.args.iter().peekable();
-    while let Some(arg) = theirs.next() {
-        if arg == "-T" {
-            theirs.next_if(|value| !value.starts_with('-'));
-        } else {
-            args.push(arg.clone());
-        }
-    }
-    args
-}
-
-/// With the fixed labels only.
+/// With the fixed labels and the overlay's only.
 pub fn template(cluster: &Cluster, platform: &Platform, default_image: &str) -> Value {
     let (spec, varnish) = (&cluster.spec, &cluster.spec.varnish);
     let image = if varnish.image.is_empty() { default_image } else { &varnish.image };
     let mut init_containers = vec![installer(cluster, platform)];
     init_containers.extend(varnish.extra_init_containers.iter().map(|container| json!(container)));
     init_containers.push(agent(cluster, platform, image));
-    let mut annotations = spec.pod_annotations.clone();
-    annotations.insert(super::workload::INPUTS.into(), inputs(cluster));
+    let spread = ["kubernetes.io/hostname", "topology.kubernetes.io/zone"].map(|key| {
+json!({"topologyKey": key, "maxSkew": 1, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": {"matchLabels": pod_selector(cluster)}})
+});
     let pull_secrets = (!varnish.image_pull_secret.is_empty()).then(|| json!([{"name": varnish.image_pull_secret}]));
 
     let mut template = json!({
-        "metadata": {"labels": pod_selector(cluster), "annotations": annotations},
+        "metadata": {"annotations": spec.pod_annotations},
         "spec": {
             "serviceAccountName": names::service_account(cluster.name()),
             // VCL can read files and the environment, so only the agent has a token.
@@ -116,13 +96,31 @@ pub fn template(cluster: &Cluster, platform: &Platform, default_image: &str) -> 
             "volumes": volumes(cluster),
             "imagePullSecrets": pull_secrets,
             "nodeSelector": if_set(&spec.node_selector),
+            "topologySpreadConstraints": spread,
+            "terminationGracePeriodSeconds": GRACE_SECONDS,
             "affinity": spec.affinity,
             "tolerations": if_set(&spec.tolerations),
             "priorityClassName": if_set(&spec.priority_class_name),
         },
     });
+    lay_over(&mut template, spec.pod_template.clone().into());
+    let fixed = json!({"labels": pod_selector(cluster), "annotations": {super::workload::INPUTS: inputs(cluster)}});
+    overlay::merge(&mut template, &json!({"metadata": fixed, "spec": {}}));
     remove_nulls(&mut template);
     template
+}
+
+/// Users take the agent for a container, and it is an init container.
+fn lay_over(template: &mut Value, mut theirs: Value) {
+    let containers = theirs.pointer_mut("/spec/containers").and_then(Value::as_array_mut);
+    let is_agent = |container: &mut Value| container["name"] == names::AGENT_CONTAINER;
+    let agent: Vec<_> = containers.map(|all| all.extract_if(.., is_agent).collect()).unwrap_or_default();
+    overlay::merge(template, &theirs);
+    overlay::merge(template, &json!({"spec": {"initContainers": agent}}));
+}
+
+fn binary() -> String {
+    format!("{}/varnish-operator", names::RUN_DIR)
 }
 
 fn restricted(platform: &Platform, read_only: bool) -> Value {
@@ -169,13 +167,15 @@ fn agent(cluster: &Cluster, platform: &Platform, image: &str) -> Value {
         "restartPolicy": "Always",
         "image": image,
         "imagePullPolicy": cluster.spec.varnish.image_pull_policy,
-        "command": [format!("{}/varnish-operator", names::RUN_DIR), "agent"],
+        "command": [binary(), "agent"],
         "env": [
             value("VARNISH_CLUSTER", json!(cluster.name())),
             field("NAMESPACE", "metadata.namespace"),
             field("POD_NAME", "metadata.name"),
             field("POD_UID", "metadata.uid"),
+            field("POD_IP", "status.podIP"),
             field("NODE_NAME", "spec.nodeName"),
+            arguments::storage(cluster).map(|_| value("BOUNDS_TRANSIENT", json!("true"))),
             value("LOGLEVEL", json!(cluster.spec.log_level)),
             value("LOGFORMAT", json!(cluster.spec.log_format)),
         ],
@@ -189,6 +189,7 @@ fn agent(cluster: &Cluster, platform: &Platform, image: &str) -> Value {
             mount("secret", names::SECRET_DIR, true),
             mount(RUN_VOLUME, names::RUN_DIR, false),
             members_mount(false),
+            mount(INVALIDATION_VOLUME, names::TOKEN_DIR, true),
             mount(TOKEN_VOLUME, "/var/run/secrets/kubernetes.io/serviceaccount", true),
         ],
         "resources": cluster.spec.varnish.controller.resources,
@@ -206,22 +207,26 @@ fn varnishd(cluster: &Cluster, platform: &Platform, image: &str) -> Value {
         members_mount(true),
     ];
     mounts.extend(varnish.extra_volume_mounts.iter().map(|mount| json!(mount)));
+    // Here, because older Kubernetes finds no named port on a native sidecar.
+    let ports = [("varnish", names::VARNISH_PORT), (names::INVALIDATE, names::INVALIDATION_PORT)].into_iter();
+    let ports = ports.chain(arguments::listeners(cluster).map(|(listener, port)| (&*listener.name, port)));
+    let has_tls = cluster.spec.listeners.iter().any(|listener| listener.protocol == Protocol::Https);
     json!({
         "name": names::VARNISH_CONTAINER,
         "image": image,
         "imagePullPolicy": varnish.image_pull_policy,
         // The official image's entrypoint would add flags of its own.
-        "command": ["varnishd"],
-        "args": varnish_args(cluster),
+        "command": [has_tls.then(binary), "varnishd"],
+        "args": arguments::varnish_args(cluster),
         "envFrom": if_set(&varnish.env_from),
-        "ports": [container_port("varnish", names::VARNISH_PORT)],
+        "ports": ports.map(|(name, port)| container_port(name, port)).collect::<Vec<_>>(),
         "readinessProbe": {
             "httpGet": {"path": "/readyz", "port": names::HEALTH_PORT},
             "periodSeconds": 1,
             "timeoutSeconds": 3,
             "failureThreshold": 2,
         },
-        "lifecycle": {"preStop": {"sleep": {"seconds": SECONDS_BEFORE_STOP}}},
+        "lifecycle": {"preStop": {"exec": {"command": [binary(), "drain"]}}},
         "volumeMounts": mounts,
         "resources": varnish.resources,
         "securityContext": restricted(platform, false),
@@ -241,6 +246,8 @@ fn volumes(cluster: &Cluster) -> Vec<Value> {
             "secretName": secret.name(),
             "items": [{"key": key, "path": names::SECRET_KEY, "mode": 0o444}],
         }}),
+        // The cache must start even if that name is taken.
+        json!({"name": INVALIDATION_VOLUME, "secret": {"secretName": names::invalidation(cluster.name()), "optional": true}}),
         json!({"name": TOKEN_VOLUME, "projected": {"sources": [
             {"serviceAccountToken": {"path": "token"}},
             {"configMap": {"name": "kube-root-ca.crt", "items": [{"key": "ca.crt", "path": "ca.crt"}]}},
@@ -281,9 +288,14 @@ mod tests {
     }
 
     #[test]
-    fn a_users_arguments_follow_ours_in_their_order_without_an_admin_address() {
-        let args = varnish_args(&Cluster::example(json!({"varnish": {"args": ["-s", "b", "-T", ":1", "-s", "a"]}})));
-        assert_eq!(args[args.len() - 4..], ["-s", "b", "-s", "a"]);
-        assert!(!args.contains(&":1".to_owned()));
+    fn an_overlay_reaches_the_agent_by_its_name_and_cannot_take_the_pod_out_of_its_cluster() {
+        let containers = json!([{"name": "varnish-controller", "env": [{"name": "A"}]}, {"name": "mine"}]);
+        let overlay =
+            json!({"metadata": {"labels": {"varnish-owner": "x", "a": "b"}}, "spec": {"containers": containers}});
+        let platform = Platform { operator_image: "o".into(), varnish_image: "v".into(), user: None };
+        let pod = template(&Cluster::example(json!({"podTemplate": overlay})), &platform, "v");
+        assert_eq!([&pod["metadata"]["labels"]["varnish-owner"], &pod["metadata"]["labels"]["a"]], ["cache", "b"]);
+        assert_eq!(pod["spec"]["containers"][1], json!({"name": "mine"}));
+        assert_eq!(pod["spec"]["initContainers"][1]["env"].as_array().unwrap().last(), Some(&json!({"name": "A"})));
     }
 }

@@ -1,6 +1,6 @@
 //! The Services of a cluster.
 
-use super::{Manifest, if_set, pod_selector};
+use super::{Manifest, if_set, overlay, pod_selector};
 use crate::api::{
     Cluster, Key, Kind, Labels,
     group::{Backend, Port},
@@ -25,10 +25,15 @@ fn metrics_ports(metrics_port: i32) -> [Value; 2] {
     ]
 }
 
+pub fn is_public(Cluster { spec, .. }: &Cluster) -> bool {
+    let overlaid = spec.service_template.get("spec").is_some_and(|spec| spec["type"] == "LoadBalancer");
+    overlaid || spec.service.r#type == ServiceType::LoadBalancer
+}
+
 pub fn cache(cluster: &Cluster) -> Manifest {
     let service = &cluster.spec.service;
     let [metrics, agent_metrics] = metrics_ports(service.metrics_port);
-    let public = service.r#type == ServiceType::LoadBalancer;
+    let public = is_public(cluster);
     let ports = [
         Some((port("varnish", service.port, json!("varnish")), service.node_port)),
         Some((metrics, service.metrics_node_port)).filter(|(_, node_port)| !public || *node_port != 0),
@@ -41,12 +46,27 @@ pub fn cache(cluster: &Cluster) -> Manifest {
         }
         port
     };
-    let ports: Vec<_> = ports.into_iter().flatten().map(with_node_port).collect();
-    let fields = json!({
+    let listeners =
+        cluster.spec.listeners.iter().map(|it| (port(&it.name, it.port, json!(it.name)), it.node_port.unwrap_or(0)));
+    let ports: Vec<_> = ports.into_iter().flatten().chain(listeners).map(with_node_port).collect();
+    let mut fields = json!({
         "metadata": {"annotations": if_set(&service.annotations)},
         "spec": {"type": service.r#type, "selector": pod_selector(cluster), "ports": ports},
     });
+    if !cluster.spec.service_template.is_empty() {
+        overlay::merge(&mut fields, &cluster.spec.service_template.clone().into());
+        // Whatever they have put there, these are maps, and the selector is ours.
+        let fixed = json!({"metadata": {"labels": {}, "annotations": {}}, "spec": {"selector": pod_selector(cluster)}});
+        overlay::merge(&mut fields, &fixed);
+    }
     Manifest::new(cluster, Kind::Service, cluster.child(names::service), component::CACHE_SERVICE, fields)
+}
+
+/// By the port's name, which pods with an older agent lack.
+pub fn invalidation(cluster: &Cluster) -> Manifest {
+    let ports = [port(names::INVALIDATE, 80, json!(names::INVALIDATE))];
+    let fields = json!({"spec": {"type": "ClusterIP", "selector": pod_selector(cluster), "ports": ports}});
+    Manifest::new(cluster, Kind::Service, cluster.child(names::invalidation), component::INVALIDATION_SERVICE, fields)
 }
 
 /// Reaches the default group's pods past the cache.

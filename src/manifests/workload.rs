@@ -38,11 +38,14 @@ pub enum Held {
     Unasked,
     /// It may need claims that Kubernetes cannot add in place.
     ClaimsChanged,
+    /// Kubernetes would not take its pods. The reconciler has the reason.
+    Refused,
 }
 
 pub struct Workload {
     pub stateful_set: Manifest,
     pub held: Option<Held>,
+    pub has_new_template: bool,
     pub default_image: String,
 }
 
@@ -81,6 +84,7 @@ pub fn stateful_set(
     platform: &Platform,
     live: Option<&Live<'_>>,
     remembered_image: &str,
+    is_refused: bool,
 ) -> Workload {
     let object = live.map_or(&Value::Null, |live| live.object);
     let recorded = |annotation: &str| object["metadata"]["annotations"][annotation].as_str();
@@ -104,7 +108,9 @@ pub fn stateful_set(
     let held = live.and_then(|live| {
         let asked = recorded(INPUTS).is_some_and(|recorded| recorded != inputs);
         let harmless = unchanged || asked || strategy.r#type == UpdateType::OnDelete;
-        if live.claims_match { (!harmless).then_some(Held::Unasked) } else { Some(Held::ClaimsChanged) }
+        let reasons =
+            [(!live.claims_match, Held::ClaimsChanged), (is_refused, Held::Refused), (!harmless, Held::Unasked)];
+        reasons.into_iter().find_map(|(applies, held)| applies.then_some(held))
     });
 
     // The selector cannot change, and one from the Go operator has the cluster's labels of that day in it.
@@ -119,7 +125,8 @@ pub fn stateful_set(
         // A label is no reason to restart: the template takes new ones when it changes anyway.
         let mut labels =
             if unchanged { object["spec"]["template"]["metadata"]["labels"].clone() } else { json!(cluster.labels) };
-        for (label, value) in selector["matchLabels"].as_object().into_iter().flatten() {
+        let own = [&template["metadata"]["labels"], &selector["matchLabels"]];
+        for (label, value) in own.into_iter().filter_map(Value::as_object).flatten() {
             labels[label] = value.clone();
         }
         template["metadata"]["labels"] = labels;
@@ -147,7 +154,12 @@ pub fn stateful_set(
     });
     let stateful_set =
         Manifest::new(cluster, Kind::StatefulSet, cluster.child(names::stateful_set), component::VARNISH, fields);
-    Workload { stateful_set, held, default_image: default_image.to_owned() }
+    Workload {
+        stateful_set,
+        held,
+        has_new_template: held.is_none() && !unchanged,
+        default_image: default_image.to_owned(),
+    }
 }
 
 pub fn disruption_budget(cluster: &Cluster) -> Option<Manifest> {
@@ -173,7 +185,7 @@ mod tests {
             claims_match: true,
             pod_image: None,
         });
-        stateful_set(cluster, &platform, live.as_ref(), "")
+        stateful_set(cluster, &platform, live.as_ref(), "", false)
     }
 
     fn template(workload: &Workload) -> &Value {

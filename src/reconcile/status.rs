@@ -4,7 +4,7 @@ use super::{Context, Fields, Findings};
 use crate::{
     api::{
         Key,
-        status::{Problem, Status, Verdict},
+        status::{LISTENERS_READY, Problem, Status, Verdict},
     },
     queue::{Bus, Priority, Topic},
     telemetry::clock,
@@ -95,6 +95,8 @@ impl Sheet {
         let (mut status, mut news) = (Status { warnings: Vec::new(), ..old.clone() }, Vec::new());
         status.observed_generation =
             self.parts.iter().map(|part| part.found).min().unwrap_or(0).max(old.observed_generation);
+        let is_found = |name: &str| self.parts.iter().flat_map(|part| &part.findings.conditions).any(|it| it.0 == name);
+        status.conditions.retain(|condition| condition.r#type != LISTENERS_READY || is_found(LISTENERS_READY));
         for part in self.parts {
             for (name, verdict) in part.findings.conditions {
                 if let (true, Verdict::Failed(problem)) =

@@ -49,6 +49,16 @@ pub async fn bind(port: u16, setting: &str) -> anyhow::Result<TcpListener> {
     listener.with_context(|| format!("{setting}: cannot listen on port {port}"))
 }
 
+pub async fn accept(listener: &TcpListener) -> (TcpStream, std::net::SocketAddr) {
+    loop {
+        match listener.accept().await {
+            Ok(accepted) => return accepted,
+            // Out of file descriptors, most likely; that passes.
+            Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+        }
+    }
+}
+
 /// Answers each GET with what `route` makes of its path.
 pub async fn serve<F>(listener: TcpListener, route: impl Fn(String) -> F + Clone + Send + Sync + 'static)
 where
@@ -56,11 +66,7 @@ where
 {
     let mut connections = VecDeque::<AbortOnDropHandle<()>>::new();
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely; that passes.
-            tokio::time::sleep(Duration::from_millis(100)).await;
-            continue;
-        };
+        let (stream, _) = accept(&listener).await;
         connections.retain(|connection| !connection.is_finished());
         // The oldest goes, and not the newest: or idle connections could keep a probe out, and fail the pod.
         if connections.len() == MAX_CONNECTIONS {

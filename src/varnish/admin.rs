@@ -40,12 +40,16 @@ pub struct Version {
 
 impl Version {
     /// From a line such as `varnish-9.0.2 revision dc27a2d`, or `varnish-plus-6.0.13r6 revision …`.
-    fn of_banner(banner: &str) -> Self {
+    pub fn of_banner(banner: &str) -> Self {
         let (product, revision) = banner.lines().find_map(|line| line.split_once(" revision ")).unwrap_or_default();
         Self {
             number: product.trim_start_matches(|c: char| !c.is_ascii_digit()).to_owned(),
             revision: revision.trim().to_owned(),
         }
+    }
+
+    pub fn has_tls(&self) -> bool {
+        self.number.split('.').next().and_then(|major| major.parse::<u32>().ok()).is_some_and(|major| major >= 9)
     }
 
     /// Such as `9.0`.
@@ -134,8 +138,12 @@ impl Admin {
     /// A parameter's value, and its default.
     pub async fn parameter(&mut self, name: &str) -> Result<[String; 2], Error> {
         let shown = self.run_json(&["param.show", "-j", name]).await?;
-        Ok(["value", "default"]
-            .map(|field| shown.first().and_then(|shown| shown[field].as_str()).unwrap_or_default().to_owned()))
+        Ok(["value", "default"].map(|field| {
+            shown
+                .first()
+                .map(|shown| shown[field].as_str().map_or_else(|| shown[field].to_string(), Into::into))
+                .unwrap_or_default()
+        }))
     }
 
     /// Whether each backend of `vcl` is healthy, leaving out those that were marked sick by hand.

@@ -63,6 +63,11 @@ pub fn exposition(json: Option<&str>, active_vcl: &str, version: &Version) -> St
     out.families.into_values().collect()
 }
 
+/// Of the counters whose names end so.
+pub fn sum(json: &str, suffix: &str) -> u64 {
+    parse(json).iter().flatten().filter(|(name, _)| name.ends_with(suffix)).map(|(_, counter)| counter.value).sum()
+}
+
 /// The counters are at the top before Varnish 6.5.
 fn parse(json: &str) -> Option<BTreeMap<String, Counter<'_>>> {
     let mut fields: BTreeMap<String, &RawValue> = serde_json::from_str(json).ok()?;

@@ -3,11 +3,82 @@ vcl 4.1;
 # No subroutine here decides what may be cached. Each runs on into Varnish's own, which keeps requests with
 # cookies or credentials, and replies that are private, out of the cache.
 
+import purge;
 import std;
 
 include "backends.vcl";
 
+# Leaves a regular expression from a client in X-Varnish-Pattern as one word, which a ban takes for nothing else.
+sub invalidation_pattern {
+    if (req.http.X-Varnish-Tags) {
+        set req.http.X-Varnish-Pattern = regsuball(req.http.X-Varnish-Tags, "[^\w\s,|]", "\\\0");
+        set req.http.X-Varnish-Pattern = regsuball(req.http.X-Varnish-Pattern, "^[\s,|]+|[\s,|]+$", "");
+        set req.http.X-Varnish-Pattern = "(^|[\s,])(" + regsuball(req.http.X-Varnish-Pattern, "[\s,|]+", "|") + ")($|[\s,])";
+    }
+    set req.http.X-Varnish-Pattern = regsuball(req.http.X-Varnish-Pattern, "\\?[ \t]", "\\s");
+    set req.http.X-Varnish-Pattern = regsuball(req.http.X-Varnish-Pattern, "\\?\x22", "\\x22");
+}
+
+# Every ban tests the object alone, so the lurker can work it off.
+sub invalidation {
+    unset req.http.X-Varnish-Tags;
+    set req.http.X-Varnish-Scope = "";
+    if (req.http.X-Magento-Tags-Pattern) {
+        set req.http.X-Varnish-Field = "X-Magento-Tags";
+        set req.http.X-Varnish-Pattern = req.http.X-Magento-Tags-Pattern;
+    } else if (req.http.ApiPlatform-Ban-Regex) {
+        set req.http.X-Varnish-Field = "Cache-Tags";
+        set req.http.X-Varnish-Pattern = req.http.ApiPlatform-Ban-Regex;
+    } else if (req.http.X-Cache-Tags) {
+        set req.http.X-Varnish-Field = "X-Cache-Tags";
+        set req.http.X-Varnish-Pattern = req.http.X-Cache-Tags;
+    } else if (req.http.Cache-Tags) {
+        set req.http.X-Varnish-Field = "Cache-Tags";
+        set req.http.X-Varnish-Tags = req.http.Cache-Tags;
+    } else if (req.http.Purge-Cache-Tags) {
+        set req.http.X-Varnish-Field = "Purge-Cache-Tags";
+        set req.http.X-Varnish-Tags = req.http.Purge-Cache-Tags;
+    } else if (req.http.xkey) {
+        set req.http.X-Varnish-Field = "xkey";
+        set req.http.X-Varnish-Tags = req.http.xkey;
+    } else if (req.http.Varnish-Ban-TYPO3-Pid) {
+        set req.http.X-Varnish-Field = "TYPO3-Pid";
+        set req.http.X-Varnish-Tags = req.http.Varnish-Ban-TYPO3-Pid;
+    } else if (req.http.X-Url || req.http.X-Host || req.http.Varnish-Ban-All) {
+        set req.http.X-Varnish-Field = "X-Varnish-Url";
+        set req.http.X-Varnish-Pattern = "(?:)" + req.http.X-Url;
+        if (req.http.X-Host) {
+            set req.http.X-Varnish-Scope = "&& obj.http.X-Varnish-Host ~ " + regsuball(req.http.X-Host, "[\s\x22]", ".");
+        }
+    } else if (req.http.X-Purge-Method == "regex") {
+        set req.http.X-Varnish-Field = "X-Varnish-Url";
+        set req.http.X-Varnish-Pattern = "^" + req.url;
+        set req.http.X-Varnish-Scope = "&& obj.http.X-Varnish-Host == " + regsuball(std.tolower(req.http.Host), "[\s\x22]", ".");
+    } else if (req.method == "BAN") {
+        return (synth(400, "Say what to ban, as with X-Url or Cache-Tags"));
+    } else if (req.http.Soft-Purge) {
+        set req.http.Host = std.tolower(req.http.Host);
+        set req.hash_always_miss = true;
+        return (hash);
+    } else {
+        # As Varnish's own vcl_recv does for the requests that have filled the cache.
+        set req.http.Host = std.tolower(req.http.Host);
+        return (purge);
+    }
+    call invalidation_pattern;
+    if (std.ban("obj.http." + req.http.X-Varnish-Field + " ~ " + req.http.X-Varnish-Pattern + " " + req.http.X-Varnish-Scope)) {
+        return (synth(200, "Banned"));
+    }
+    return (synth(400, std.ban_error()));
+}
+
 sub vcl_recv {
+    if (req.method == "PURGE" || req.method == "BAN") {
+        if (local.socket != "invalidate") {
+            return (synth(405, "Send it to the Service NAME-invalidate, which reaches every pod"));
+        }
+        call invalidation;
+    }
     if (req.method == "GET" || req.method == "HEAD") {
         if (req.url == "/heartbeat") {
             return (synth(200));
@@ -41,6 +112,13 @@ sub vcl_hit {
     }
 }
 
+sub vcl_miss {
+    if (req.method == "PURGE") {
+        purge.soft(0s);
+        return (synth(200, "Expired"));
+    }
+}
+
 sub vcl_backend_fetch {
     # With a copy at hand, no client waits long. If the backend is only slow, the background fetch gets its reply.
     if (bereq.http.X-Varnish-Stale == "refreshing") {
@@ -52,6 +130,9 @@ sub vcl_backend_response {
     if (beresp.status >= 500 && !bereq.uncacheable && (bereq.is_bgfetch || bereq.http.X-Varnish-Stale)) {
         return (abandon);
     }
+
+    set beresp.http.X-Varnish-Url = bereq.url;
+    set beresp.http.X-Varnish-Host = bereq.http.Host;
 
     # Only for what will be cached: a marker for an uncacheable reply would hold memory as long.
     unset beresp.http.X-Varnish-Grace;
@@ -78,6 +159,8 @@ sub vcl_synth {
 
 sub vcl_deliver {
     unset resp.http.X-Varnish-Grace;
+    unset resp.http.X-Varnish-Url;
+    unset resp.http.X-Varnish-Host;
     if (obj.hits > 0) {
         set resp.http.X-Varnish-Cache = "HIT";
     } else {

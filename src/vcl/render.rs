@@ -25,6 +25,9 @@ pub struct Supply<'a> {
     pub members_dir: &'a Path,
     pub vcl_dir: &'a Path,
     pub secrets: &'a Secrets,
+    /// varnishd's, for the agent alone.
+    pub invalidation_port: u16,
+    pub draining: bool,
 }
 
 #[cfg(test)]
@@ -32,7 +35,16 @@ impl<'a> Supply<'a> {
     pub fn example(backends: &'a Backends) -> Self {
         static NONE: Secrets = Secrets::new();
         let (members_dir, vcl_dir) = (Path::new("/m"), Path::new("/etc/varnish"));
-        Self { backends, own_node: "a", vmod: None, members_dir, vcl_dir, secrets: &NONE }
+        Self {
+            backends,
+            own_node: "a",
+            vmod: None,
+            members_dir,
+            vcl_dir,
+            secrets: &NONE,
+            invalidation_port: 1,
+            draining: false,
+        }
     }
 }
 
@@ -73,9 +85,8 @@ pub(super) fn render_unmasked(source: &Source, supply: &Supply<'_>) -> Result<Re
         }
     }
     let has_templates = mode == Mode::Template;
-    if !source.provides(BACKENDS_FILE) && files.values().any(|bytes| includes_backends_file(bytes)) {
-        mode = supplied::add(&mut files, &source.entrypoint, supply)?;
-    }
+    let with_backends = !source.provides(BACKENDS_FILE) && files.values().any(|bytes| includes_backends_file(bytes));
+    let mode = supplied::add(&mut files, &source.entrypoint, supply, with_backends)?.unwrap_or(mode);
     reads::point_at_copies(&mut files, supply.vcl_dir);
     let digest = digest(files.iter().flat_map(|(name, bytes)| [name.as_bytes(), bytes]));
     Ok(Rendered { files, mode, follows_backends: has_templates || mode == Mode::Generated, digest })

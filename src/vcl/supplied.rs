@@ -1,4 +1,4 @@
-//! The `backends.vcl` that we supply unless the user has one.
+//! The VCL that we supply: what every pod needs, and `backends.vcl` unless the user has one.
 
 use super::{
     Files, Supply,
@@ -19,14 +19,24 @@ const FIRST_FILE: &str = "..first.vcl";
 const TIMEOUTS: [(&str, &str); 3] =
     [("Between-Bytes", "between_bytes_timeout"), ("Connect", "connect_timeout"), ("First-Byte", "first_byte_timeout")];
 
-pub fn add(files: &mut Files, entrypoint: &str, supply: &Supply<'_>) -> Result<Mode, Problem> {
+/// Returns how the backends come in, if `with_backends`.
+pub fn add(
+    files: &mut Files,
+    entrypoint: &str,
+    supply: &Supply<'_>,
+    with_backends: bool,
+) -> Result<Option<Mode>, Problem> {
     // With no declaration, the compiler has the better message.
     let syntax = include_first(files, entrypoint, 0).unwrap_or_default();
     let path = |path: &Path| Value::text(&path.to_string_lossy());
     let groups = supply.backends.groups.keys();
     let groups = groups.filter_map(|name| Some((&**name, path(&supply.members_dir.join(feeds::file_name(name)?)))));
     let data = Value::map([
-        ("Vmod", path(supply.vmod.unwrap_or(Path::new("")))),
+        ("Vmod", path(supply.vmod.filter(|_| with_backends).unwrap_or(Path::new("")))),
+        ("Draining", Value::Bool(supply.draining)),
+        ("Replies", Value::list(["vcl_deliver", "vcl_synth"].map(Value::text))),
+        ("InvalidationPort", Value::int32(supply.invalidation_port.into())),
+        ("FencePath", Value::text(feeds::FENCE_PATH)),
         ("Groups", Value::map(groups)),
         ("Timeouts", Value::map(TIMEOUTS.map(|(header, timeout)| (header, Value::text(timeout))))),
         ("Syntax", Value::text(&syntax)),
@@ -34,19 +44,24 @@ pub fn add(files: &mut Files, entrypoint: &str, supply: &Supply<'_>) -> Result<M
         ("ProbePath", Value::text(PEER_PROBE.0)),
         ("ProbeStatus", Value::int32(PEER_PROBE.1)),
     ]);
-    let (imports, retry) = (include_str!("imports.vcl.tmpl"), include_str!("retry.vcl.tmpl"));
+    let (always, retry) =
+        (concat!(include_str!("imports.vcl.tmpl"), include_str!("pod.vcl.tmpl")), include_str!("retry.vcl.tmpl"));
     let (live, sharding) = (include_str!("live.vcl.tmpl"), include_str!("sharding.vcl.tmpl"));
     let expand = |name, parts: &[&str]| expand(name, parts.concat().as_bytes(), &data);
+    if !with_backends {
+        files.insert(FIRST_FILE.into(), expand(FIRST_FILE, &[always])?);
+        return Ok(None);
+    }
     let (mode, first, backends) = match supply.vmod {
-        None => (Mode::Generated, vec![imports, retry], generated(supply)?),
+        None => (Mode::Generated, vec![always, retry], generated(supply)?),
         Some(_) if supply.backends.sharding => {
             let note = format!("# With sharding, the groups are in {FIRST_FILE}.\n");
-            (Mode::Live, vec![imports, live, sharding, retry], note.into())
+            (Mode::Live, vec![always, live, sharding, retry], note.into())
         }
-        Some(_) => (Mode::Live, vec![imports, retry], expand(BACKENDS_FILE, &[live])?),
+        Some(_) => (Mode::Live, vec![always, retry], expand(BACKENDS_FILE, &[live])?),
     };
     files.extend([(FIRST_FILE.into(), expand(FIRST_FILE, &first)?), (BACKENDS_FILE.into(), backends)]);
-    Ok(mode)
+    Ok(Some(mode))
 }
 
 /// Puts our include behind the VCL's first statement, on the same line so that no line number changes. Returns the

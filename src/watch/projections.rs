@@ -102,20 +102,20 @@ impl Projection for ClusterRecord {
         let Ok(cluster) = &self.parsed else { return Vec::new() };
         let spec = &cluster.spec;
         // A pod that matches has every label of the selector, so one of them is enough to find the cluster by.
-        let selects =
-            cluster.groups().flat_map(|(_, group)| group.pods(cluster.namespace())).map(|(namespace, selector)| {
-                match selector.first_key_value() {
-                    Some((label, value)) => term::label(namespace, label, value),
-                    None => term::namespace(namespace),
-                }
-            });
+        let callers = cluster.caller_selectors().map(|selector| (cluster.namespace(), selector));
+        let selects = cluster.groups().flat_map(|(_, group)| group.pods(cluster.namespace())).chain(callers).map(
+            |(namespace, selector)| match selector.first_key_value() {
+                Some((label, value)) => term::label(namespace, label, value),
+                None => term::namespace(namespace),
+            },
+        );
         let services = cluster.groups().filter_map(|(_, group)| group.service_key(cluster.namespace()));
         let services =
             services.flat_map(|key| [term::refers_to(Kind::Service, &key), term::services_in(key.namespace())]);
         let config_map = spec.vcl.iter().map(|vcl| (Kind::ConfigMap, &vcl.config_map_name));
         let secret = spec.varnish.adm_auth.iter().map(|auth| &auth.secret_name);
         config_map
-            .chain(secret.chain(cluster.vcl_secrets()).map(|name| (Kind::Secret, name)))
+            .chain(secret.chain(cluster.read_secrets()).map(|name| (Kind::Secret, name)))
             .map(|(kind, name)| term::refers_to(kind, &cluster.key.sibling(name)))
             .chain(selects)
             .chain(services)

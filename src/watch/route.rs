@@ -60,9 +60,8 @@ fn publish_to_selectors(cache: &Cache, pod: &Pod, priority: Priority) {
         pod.labels.iter().map(|(label, value)| term::label("", label, value)).chain([term::namespace("")]);
     for record in pod.terms().into_iter().chain(in_any_namespace).flat_map(|term| cache.clusters.find(term)) {
         let selects = |cluster: &Cluster| {
-            cluster
-                .groups()
-                .any(|(_, group)| group.selector.as_ref().is_some_and(|selector| pod.labels.matches(selector)))
+            let groups = cluster.groups().filter_map(|(_, group)| group.selector.as_ref());
+            groups.chain(cluster.caller_selectors()).any(|selector| pod.labels.matches(selector))
         };
         if record.parsed.as_ref().is_ok_and(selects) {
             cache.bus.publish(&[Topic::Backends], &record.key, priority);

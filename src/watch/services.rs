@@ -13,8 +13,12 @@ use crate::api::{
 use serde::Deserialize;
 
 /// Our own helpers, which we need not watch twice. The Service of a cluster can be another one's backend.
-pub const NO_SOURCES: [&str; 3] =
-    [component::NO_CACHE_SERVICE, component::HEADLESS_SERVICE, component::BACKENDS_SERVICE];
+pub const NO_SOURCES: [&str; 4] = [
+    component::INVALIDATION_SERVICE,
+    component::NO_CACHE_SERVICE,
+    component::HEADLESS_SERVICE,
+    component::BACKENDS_SERVICE,
+];
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]

@@ -1,6 +1,6 @@
 //! Whether an object still has the fields that we want, whatever Kubernetes and others have added to it.
 
-use crate::api::digest;
+use crate::api::{digest, quantity};
 use serde_json::{Map, Value};
 
 /// Lists that are merged by key, so that others may add to them.
@@ -73,19 +73,6 @@ fn field_covers(name: &str, live: &Value, wanted: &Value) -> bool {
 fn same_quantity(live: &Value, wanted: &Value) -> bool {
     live == wanted
         || quantity(live).zip(quantity(wanted)).is_some_and(|(live, wanted)| (live - wanted).abs() <= wanted * 1e-12)
-}
-
-fn quantity(value: &Value) -> Option<f64> {
-    let Some(text) = value.as_str() else { return value.as_f64() };
-    let number = text.trim_end_matches(char::is_alphabetic);
-    let power = |unit: &str| Some("numXkMGTPE".find(unit.chars().next()?)? as i32 - 3);
-    let factor = match &text[number.len()..] {
-        "" => 1.0,
-        "Ki" => 1024.0,
-        binary if binary.ends_with('i') => 1024_f64.powi(power(binary)?),
-        decimal => 1000_f64.powi(power(decimal)?),
-    };
-    Some(number.parse::<f64>().ok()? * factor)
 }
 
 /// A hash of which fields a manifest sets. Lists count with their content, which holds their keys.

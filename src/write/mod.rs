@@ -92,9 +92,11 @@ impl Writer {
             return Err(Error::Refused(Problem::new("InvalidName", format!("{kind} {key}: {name:?} is not a name"))));
         }
         let separator = if path.contains('?') { '&' } else { '?' };
+        // A Service may have the user's overlay, and a mistyped field must not pass for applied.
+        let strict = if *kind == Kind::Service { "&fieldValidation=Strict" } else { "" };
         let request = Request::builder()
             .method(method)
-            .uri(format!("{path}{separator}fieldManager={}", names::FIELD_MANAGER))
+            .uri(format!("{path}{separator}fieldManager={}{strict}", names::FIELD_MANAGER))
             .header(CONTENT_TYPE, call.content_type)
             .body(call.body.map(|body| body.to_string().into_bytes()).unwrap_or_default())
             .map_err(|error| failed(&error))?;
@@ -110,6 +112,8 @@ impl Writer {
             Err(kube::Error::Api(status)) => match status.code {
                 404 | 409 => Ok(Answer::Mismatch(status)),
                 400 | 403 | 413 | 422 => Err(refused(call, &status.message)),
+                // So it says that an apply has an unknown field.
+                500 if status.message.contains("typed patch object") => Err(refused(call, &status.message)),
                 429 => {
                     let seconds = status.details.as_ref().map_or(0, |details| details.retry_after_seconds);
                     self.throttle.pause(Duration::from_secs(seconds.into()));
@@ -169,6 +173,16 @@ impl Writer {
     /// Creates an object that is not ours to keep in step.
     pub async fn create(&self, kind: Kind, key: &Key, body: &Value) -> Result {
         self.write(&Call::new(Method::POST, kind, key, Some(body)), 0).await.map(drop)
+    }
+
+    /// Creates nothing, but is refused if a create would be, also for a field that Kubernetes does not know.
+    pub async fn try_create(&self, kind: Kind, key: &Key, body: &Value) -> Result {
+        let mut call = Call::new(Method::POST, kind, key, Some(body));
+        call.path.push_str("?dryRun=All&fieldValidation=Strict");
+        match self.send(&call).await? {
+            Answer::Body(_) => Ok(()),
+            Answer::Mismatch(status) => Err(Error::Transient(status.message)),
+        }
     }
 
     /// A JSON merge patch on the version `seen`. Returns the new version.

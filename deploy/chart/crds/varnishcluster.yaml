@@ -58,6 +58,22 @@ spec:
           spec:
             description: A set of Varnish pods in front of a set of backend pods.
             properties:
+              accessLog:
+                description: A line per request on the stdout of the container varnish-controller.
+                nullable: true
+                properties:
+                  filter:
+                    description: A VSL query, such as RespStatus >= 500.
+                    maxLength: 1024
+                    pattern: ^[^\n\r]*$
+                    type: string
+                  format:
+                    default: JSON
+                    enum:
+                    - JSON
+                    - NCSA
+                    type: string
+                type: object
               affinity:
                 description: Affinity of the cache pods.
                 nullable: true
@@ -934,6 +950,97 @@ spec:
                 x-kubernetes-list-map-keys:
                 - name
                 x-kubernetes-list-type: map
+              invalidation:
+                description: The Service NAME-invalidate, which takes purges and bans to every pod.
+                properties:
+                  allowFrom:
+                    description: Who may invalidate without the token, beside the cluster's backend pods.
+                    items:
+                      properties:
+                        cidr:
+                          description: Such as 10.1.0.0/16.
+                          format: cidr
+                          maxLength: 64
+                          nullable: true
+                          type: string
+                        selector:
+                          additionalProperties:
+                            type: string
+                          description: Labels of pods in the cluster's namespace.
+                          nullable: true
+                          type: object
+                      type: object
+                      x-kubernetes-validations:
+                      - message: give selector or cidr
+                        rule: has(self.selector) != has(self.cidr)
+                    maxItems: 32
+                    type: array
+                  methods:
+                    description: Methods to deliver beside PURGE and BAN.
+                    items:
+                      maxLength: 32
+                      pattern: ^[A-Z][A-Z_-]*$
+                      type: string
+                    maxItems: 16
+                    type: array
+                    x-kubernetes-validations:
+                    - message: HTTP's own methods would reach your backends; use one such as URIBAN
+                      rule: "!self.exists(m, m in ['GET', 'HEAD', 'POST', 'PUT', 'PATCH', 'DELETE', 'OPTIONS', 'TRACE', 'CONNECT', 'PRI'])"
+                type: object
+              listeners:
+                description: More ports of varnishd, each in the Service.
+                items:
+                  properties:
+                    name:
+                      description: The name of its port, and local.socket in VCL.
+                      maxLength: 15
+                      pattern: ^[a-z](-?[a-z0-9])*$
+                      type: string
+                    nodePort:
+                      description: Kubernetes picks one if this is absent.
+                      format: int32
+                      maximum: 65535.0
+                      minimum: 1.0
+                      nullable: true
+                      type: integer
+                    port:
+                      description: Its port in the Service.
+                      format: int32
+                      maximum: 65535.0
+                      minimum: 1.0
+                      type: integer
+                    protocol:
+                      default: HTTP
+                      description: HTTP2 and HTTPS turn HTTP/2 on, for every listener. HTTPS needs Varnish 9.
+                      enum:
+                      - HTTP
+                      - HTTP2
+                      - PROXY
+                      - HTTPS
+                      type: string
+                    secretNames:
+                      description: Secrets of type kubernetes.io/tls. The first serves the names that no other has.
+                      items:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                        type: string
+                      maxItems: 16
+                      minItems: 1
+                      type: array
+                  required:
+                  - name
+                  - port
+                  type: object
+                  x-kubernetes-validations:
+                  - message: give secretNames for HTTPS, and only then
+                    rule: (self.protocol == 'HTTPS') == has(self.secretNames)
+                  - message: "that name is taken: varnish, metrics, ctrl-metrics, invalidate and a0 are the operator's"
+                    rule: "!(self.name in ['varnish', 'metrics', 'ctrl-metrics', 'invalidate', 'a0'])"
+                maxItems: 8
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               logFormat:
                 default: json
                 description: Log format of the agent.
@@ -1000,6 +1107,139 @@ spec:
                         type: string
                     type: object
                 type: object
+              networkPolicy:
+                description: Closes the admin, peer and metrics ports.
+                properties:
+                  adminFrom:
+                    description: Who may reach the admin port, beside the cache pods.
+                    items:
+                      properties:
+                        ipBlock:
+                          properties:
+                            cidr:
+                              type: string
+                            except:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        podSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                  enabled:
+                    default: false
+                    type: boolean
+                  metricsFrom:
+                    description: Who may scrape; the pods of the cluster's namespace if absent.
+                    items:
+                      properties:
+                        ipBlock:
+                          properties:
+                            cidr:
+                              type: string
+                            except:
+                              items:
+                                type: string
+                              type: array
+                          required:
+                          - cidr
+                          type: object
+                        namespaceSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                        podSelector:
+                          properties:
+                            matchExpressions:
+                              items:
+                                properties:
+                                  key:
+                                    type: string
+                                  operator:
+                                    type: string
+                                  values:
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                          type: object
+                      type: object
+                    type: array
+                type: object
               nodeSelector:
                 additionalProperties:
                   type: string
@@ -1046,6 +1286,10 @@ spec:
                   unhealthyPodEvictionPolicy:
                     type: string
                 type: object
+              podTemplate:
+                description: "Laid over the cache pods' template, as by kubectl patch: containers, volumes and the like merge by name."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               priorityClassName:
                 description: PriorityClass of the cache pods.
                 type: string
@@ -1109,6 +1353,10 @@ spec:
                 required:
                 - port
                 type: object
+              serviceTemplate:
+                description: "Laid over that Service, as by kubectl patch: its metadata and spec."
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
               sharding:
                 description: Makes the pods one cache.
                 properties:
@@ -2931,7 +3179,9 @@ spec:
                         type: object
                     type: object
                   resources:
-                    description: Resources of the Varnish container.
+                    description: >-
+                      Resources of the Varnish container. With a memory limit and no -s, the cache is
+                      sized from the limit.
                     nullable: true
                     properties:
                       claims:
@@ -3050,6 +3300,28 @@ spec:
                 - configMapName
                 - entrypointFileName
                 type: object
+              warming:
+                description: What a new pod fetches before it turns Ready.
+                nullable: true
+                properties:
+                  deadline:
+                    description: Then the pod turns Ready all the same; 1m if absent.
+                    nullable: true
+                    pattern: ^[1-9][0-9]{0,5}(ms|s|m|h)$
+                    type: string
+                  urls:
+                    description: >-
+                      Such as http://shop.example/cart. The pod asks itself for the path, with that
+                      Host.
+                    items:
+                      maxLength: 512
+                      pattern: ^https?://[^/ ]+(/[!-~]*)?$
+                      type: string
+                    maxItems: 1000
+                    type: array
+                required:
+                - urls
+                type: object
             required:
             - backend
             - service
@@ -3083,7 +3355,9 @@ spec:
                   type: object
                 type: array
               conditions:
-                description: Ready, VCLReady, BackendsReady and PodsUpToDate.
+                description: >-
+                  Ready, VCLReady, BackendsReady and PodsUpToDate; with spec.listeners,
+                  ListenersReady.
                 items:
                   properties:
                     lastTransitionTime:

@@ -93,7 +93,7 @@ impl Loader {
             if let Err(error) = self.files.hold(rendered, [&self.active, &self.standby]) {
                 return Ok(Err((status::CANNOT, error.to_string())));
             }
-            compiler::choose(admin, rendered.follows_backends).await?;
+            compiler::choose(admin, rendered.follows_backends || self.is_draining).await?;
             let entrypoint = self.layout.vcl_dir.join(&choice.source.entrypoint);
             // Warm, or varnishd would cool one that stands by through a long pause.
             let load = admin.run(&["vcl.load", &name, &entrypoint.to_string_lossy(), "warm"]).await;

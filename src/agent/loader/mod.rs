@@ -8,7 +8,7 @@ mod rejection;
 mod retire;
 mod trial;
 
-use super::{Choice, CurrentBackends, Layout, State, Wanted, guard::Trial, install};
+use super::{Channels, Choice, CurrentBackends, Health, Layout, State, Wanted, guard::Trial, install};
 use crate::{
     api::{
         exchange::{AGENT_LEVEL, Backends, Failure, Mode, Report, RevisionId},
@@ -32,6 +32,9 @@ pub struct Loader {
     wanted: watch::Receiver<Wanted>,
     backends: watch::Receiver<CurrentBackends>,
     state: watch::Sender<State>,
+    health: watch::Sender<Health>,
+    /// The VCL is to close connections.
+    is_draining: bool,
     /// Absent if none fits this Varnish.
     vmod: Option<PathBuf>,
     renderings: HashMap<RevisionId, Rendering>,
@@ -56,25 +59,31 @@ enum Purpose {
 struct Rendering {
     backends: Arc<Backends>,
     secrets: Result<Secrets, Problem>,
+    is_draining: bool,
     result: Result<Arc<Rendered>, Problem>,
 }
 
+/// Without this, varnishd reads all of a reply that it does not cache into Transient, however slow the client, and a
+/// large one would fail. Varnish has the parameter from 7.3 on.
+async fn bound_passes(admin: &mut Admin) -> Result<(), Error> {
+    if activate::refusal(admin.parameter("transit_buffer").await)?.is_ok_and(|[value, _]| value == "0") {
+        _ = activate::refusal(admin.run(&["param.set", "transit_buffer", "1m"]).await)?;
+    }
+    Ok(())
+}
+
 impl Loader {
-    pub fn new(
-        layout: Layout,
-        node: String,
-        wanted: watch::Receiver<Wanted>,
-        backends: watch::Receiver<CurrentBackends>,
-        state: watch::Sender<State>,
-    ) -> Self {
+    pub fn new(layout: Layout, node: String, channels: &Channels, backends: watch::Receiver<CurrentBackends>) -> Self {
         Self {
             files: files::VclDir::new(&layout),
             retired: retire::Retired::new(&layout),
             layout,
             node,
-            wanted,
+            wanted: channels.wanted.subscribe(),
             backends,
-            state,
+            state: channels.state.clone(),
+            health: channels.health.clone(),
+            is_draining: false,
             vmod: None,
             renderings: HashMap::new(),
             rejections: HashMap::new(),
@@ -110,7 +119,13 @@ impl Loader {
         let mut admin = Admin::connect(self.layout.admin, &self.salt).await?;
         self.vmod = install::find_vmod(&self.layout.run_dir, &admin.version);
         self.renderings.clear();
+        if self.layout.bounds_transient {
+            bound_passes(&mut admin).await?;
+        }
+        let mut health = self.health.subscribe();
+        self.health.send_if_modified(|health| std::mem::take(&mut health.has_stopped));
         loop {
+            self.is_draining = health.borrow_and_update().is_draining;
             match self.step(&mut admin).await {
                 // The child died under a command. varnishd restarts it, and the next step looks again.
                 Err(error @ Error::Refused { .. }) => tracing::warn!(%error, "a command failed"),
@@ -119,12 +134,13 @@ impl Loader {
             let follows_backends =
                 self.active.as_ref().is_none_or(|active| active.rendered.follows_backends) || self.renderings.len() > 1;
             tokio::select! {
-                            Ok(()) = self.wanted.changed() => {}
-                            Ok(()) = self.backends.changed(), if follows_backends => {}
-                            Some(Ok(())) = async { Some(self.trial.as_mut()?.standing.changed().await) } => {}
-            () = admin.closed() => {}
-                            () = sleep(TICK) => {}
-                        }
+                                        Ok(()) = self.wanted.changed() => {}
+            Ok(()) = health.changed() => {}
+                                        Ok(()) = self.backends.changed(), if follows_backends => {}
+                                        Some(Ok(())) = async { Some(self.trial.as_mut()?.standing.changed().await) } => {}
+                        () = admin.closed() => {}
+                                        () = sleep(TICK) => {}
+                                    }
         }
     }
 
@@ -223,7 +239,7 @@ impl Loader {
     async fn render(&mut self, choice: &Choice, backends: &Arc<Backends>) -> Result<Arc<Rendered>, Problem> {
         let still_right = |known: &&Rendering| {
             let has_no_members = || known.result.as_ref().is_ok_and(|it| !it.follows_backends);
-            known.secrets == choice.secrets
+            (&known.secrets, known.is_draining) == (&choice.secrets, self.is_draining)
                 && (Arc::ptr_eq(&known.backends, backends)
                     || (known.backends.has_outline_of(backends) && has_no_members()))
         };
@@ -231,8 +247,12 @@ impl Loader {
             return known.result.clone();
         }
         let result = self.with_supply(choice, backends, vcl::render).await.map(Arc::new);
-        let rendering =
-            Rendering { backends: backends.clone(), secrets: choice.secrets.clone(), result: result.clone() };
+        let rendering = Rendering {
+            backends: backends.clone(),
+            secrets: choice.secrets.clone(),
+            is_draining: self.is_draining,
+            result: result.clone(),
+        };
         self.renderings.insert(choice.id.clone(), rendering);
         result
     }
@@ -245,11 +265,19 @@ impl Loader {
         work: F,
     ) -> impl Future<Output = Result<T, Problem>> + use<T, F> {
         let (choice, backends, node) = (choice.clone(), backends.clone(), self.node.clone());
-        let (vmod, layout) = (self.vmod.clone(), self.layout.clone());
+        let (vmod, layout, draining) = (self.vmod.clone(), self.layout.clone(), self.is_draining);
         let task = tokio::task::spawn_blocking(move || {
             let (members_dir, vcl_dir, secrets) = (&layout.members_dir(), &layout.vcl_dir, &choice.secrets?);
-            let supply =
-                Supply { backends: &backends, own_node: &node, vmod: vmod.as_deref(), members_dir, vcl_dir, secrets };
+            let supply = Supply {
+                backends: &backends,
+                own_node: &node,
+                vmod: vmod.as_deref(),
+                members_dir,
+                vcl_dir,
+                secrets,
+                invalidation_port: layout.invalidation.port(),
+                draining,
+            };
             work(&choice.source, &supply)
         });
         async {

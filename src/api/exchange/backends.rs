@@ -23,6 +23,9 @@ pub struct Backends {
     pub nodes: BTreeMap<String, Labels>,
     #[serde(skip_serializing_if = "is_default")]
     pub sharding: bool,
+    /// Pods that may invalidate though they are no members.
+    #[serde(skip_serializing_if = "is_default")]
+    pub callers: Vec<IpAddr>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -6,10 +6,12 @@
 mod backends;
 mod plan;
 mod report;
+mod settings;
 
 pub use backends::{Backends, DEFAULT_GROUP, Group, Host, MAX_PARTS, Member, Policy, usual_port};
 pub use plan::{Candidate, Halt, Plan, Progress, REVISION_SLOTS, Revision, RevisionId, Source};
-pub use report::{AGENT_LEVEL, Failure, Judgement, Lookup, Mode, Outcome, Report, Tally};
+pub use report::{AGENT_LEVEL, Failure, Judgement, Lookup, Mode, Outcome, Presence, Report, Tally};
+pub use settings::Settings;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
@@ -62,6 +64,7 @@ mod tests {
         opens_whole::<Plan>(include_str!("../../../tests/data/format-1/plan.json"));
         opens_whole::<Plan>(include_str!("../../../tests/data/format-1/plan-in-rollout.json"));
         opens_whole::<Backends>(include_str!("../../../tests/data/format-1/backends.json"));
+        opens_whole::<Report>(include_str!("../../../tests/data/format-1/report-in-rollout.json"));
         opens_whole::<Report>(include_str!("../../../tests/data/format-1/report.json"));
     }
 

@@ -41,6 +41,8 @@ pub struct Plan {
     /// What the ConfigMap holds, if the user has gone back from it.
     #[serde(skip_serializing_if = "is_default")]
     pub undone: Option<RevisionId>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub settings: super::Settings,
     /// What the operator last read, so that it reads nothing after a restart. Absent for the built-in VCL.
     pub source: Option<Source>,
 }

@@ -3,7 +3,8 @@ use crate::api::{spec::is_default, status::Problem, vcl::Guard};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-/// What agents can do, since they outlive operator upgrades. From 1 on: the guard, values and Secrets.
+/// What agents can do, since they outlive operator upgrades. From 1 on: the guard, values, Secrets, and all of
+/// [`Settings`](super::Settings).
 pub const AGENT_LEVEL: u32 = 1;
 
 /// What one pod runs. It does not change with the backends, which would cost a write per pod.
@@ -29,6 +30,22 @@ pub struct Report {
     pub attempt: i64,
     #[serde(skip_serializing_if = "is_default")]
     pub judgement: Option<Judgement>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub presence: Option<Presence>,
+    /// What else is wrong, by the part of the agent that has found it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub problems: BTreeMap<String, Problem>,
+}
+
+/// How pods find each other for invalidations, with or without an operator.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Presence {
+    pub name: String,
+    pub address: std::net::SocketAddr,
+    /// When its agent did, in Unix milliseconds. Of two pods of one name, the later has replaced the other.
+    pub started: i64,
+    /// It has drained, and its varnishd is gone.
+    pub stopped: bool,
 }
 
 /// What the guard of one pod has found.
@@ -54,6 +71,11 @@ pub enum Outcome {
 pub struct Tally {
     pub requests: u64,
     pub failed: u64,
+}
+
+impl Report {
+    /// A key of `problems`.
+    pub const CERTIFICATES: &str = "certificates";
 }
 
 impl Tally {

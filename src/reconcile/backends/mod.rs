@@ -87,5 +87,15 @@ fn whole(cache: &Cache, cluster: &Cluster, found: Vec<Found<'_>>, cache_pods: &[
     let group =
         |found: Found<'_>| (found.name.to_owned(), Group { members: found.members, policy: Some(found.policy) });
     let groups = found.into_iter().map(group).collect();
-    Backends { parts: 0, groups, peers, nodes, sharding: cluster.spec.sharding.enabled }
+    let callers = cluster.caller_selectors().flat_map(|selector| cache.select_pods(cluster.namespace(), selector));
+    // A finished pod's address may be another's by now.
+    let callers: BTreeSet<_> = callers.filter(|pod| pod.ready || !pod.leaving).filter_map(|pod| pod.ip).collect();
+    Backends {
+        parts: 0,
+        groups,
+        peers,
+        nodes,
+        sharding: cluster.spec.sharding.enabled,
+        callers: Vec::from_iter(callers),
+    }
 }

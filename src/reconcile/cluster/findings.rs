@@ -45,7 +45,7 @@ pub fn up_to_date(cluster: &Cluster, held: Option<Held>, pods: &[&Pod], update_r
             );
             Verdict::Failed(Problem::new("ClaimTemplatesChanged", message))
         }
-        Some(Held::Unasked) => {
+        Some(Held::Unasked | Held::Refused) => {
             let message = format!(
                 "this operator has a newer pod template, which would restart the pods and empty their caches. To apply it: \
                  kubectl -n {namespace} annotate --overwrite vc {name} {}=$(date +%s)",

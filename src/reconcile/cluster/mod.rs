@@ -1,6 +1,7 @@
 //! Owns the workload: the StatefulSet, and everything around it that is not VCL or backends.
 
 mod findings;
+mod overlay;
 mod secret;
 mod takeover;
 mod updates;
@@ -10,10 +11,10 @@ use crate::{
     api::{
         Cluster, Key, Kind, Pod,
         names::{self, component},
-        status::{PODS_UP_TO_DATE, Problem, READY},
+        status::{PODS_UP_TO_DATE, Problem, READY, Verdict},
     },
     manifests::{
-        Manifest, access, monitoring, pod, pod_selector, services,
+        Manifest, access, arguments, monitoring, network, pod_selector, services,
         workload::{self, Live},
     },
     telemetry::clock,
@@ -25,7 +26,8 @@ use serde_json::{Value, json};
 use std::{collections::HashSet, sync::Arc};
 
 /// What we delete when it is no longer wanted. Old pods may still mount a Secret, so those go with the cluster.
-const PRUNED: [&str; 7] = [
+const PRUNED: [&str; 8] = [
+    component::NETWORK_POLICY,
     component::NO_CACHE_SERVICE,
     component::DISRUPTION_BUDGET,
     component::SERVICE_MONITOR,
@@ -51,7 +53,10 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
             && covers(&claims, &workload::stored_claim_templates(&object)),
         pod_image: pods.first().and_then(|pod| pod.cache.as_ref()).map(|pod| &*pod.image),
     });
-    let workload = workload::stateful_set(cluster, &context.platform, ours.as_ref(), &record.status.default_image);
+    let build = |is_refused| {
+        workload::stateful_set(cluster, &context.platform, ours.as_ref(), &record.status.default_image, is_refused)
+    };
+    let mut workload = build(false);
     let wanted = &workload.stateful_set.body["spec"];
     let desired = wanted["replicas"].as_u64().or(object["spec"]["replicas"].as_u64()).unwrap_or(0) as usize;
     let selector = wanted["selector"]["matchLabels"].clone();
@@ -61,17 +66,23 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     let mut kept: HashSet<_> =
         needed.iter().chain(&optional).map(|manifest| (manifest.kind, manifest.key.clone())).collect();
     kept.extend([(Kind::Role, cluster.child(names::role)), (Kind::RoleBinding, cluster.child(names::role_binding))]);
-    let (problems, optional_problems, secret) = tokio::join!(
+    let (problems, optional_problems, secret, token) = tokio::join!(
         apply_all(context, needed),
         apply_all(context, optional),
-        secret::ensure(context, cluster, &record.status)
+        secret::ensure(context, cluster, &record.status),
+        secret::ensure_own(context, cluster, access::invalidation_token(cluster), names::TOKEN_KEY)
     );
-    let (mut problems, mut lesser_problems) = (problems?, Vec::new());
+    let (mut problems, mut lesser_problems) = (problems?, Vec::from_iter(refusal(token)?));
     let adm_auth_checked = secret.as_ref().cloned().unwrap_or_default();
     problems.extend(refusal(secret.map(drop))?);
     // New pods would start under someone else's service account or Secret, or not at all.
     let sound = problems.is_empty();
-    if sound || live.is_some() {
+    let refused = overlay::check(context, cluster, &workload).await?;
+    if refused.is_some() {
+        workload = build(true);
+        problems.extend(refused.clone().filter(|_| live.is_none()));
+    }
+    if problems.is_empty() || live.is_some() {
         problems.extend(refusal(writer.apply_over(workload.stateful_set, live.as_deref(), Value::Null).await)?);
     }
     if sound {
@@ -102,7 +113,7 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
 
     // Only now, so that a fault around a dashboard holds no pod up.
     lesser_problems.extend(optional_problems?);
-    let waits_for_user = !problems.is_empty() || !lesser_problems.is_empty();
+    let waits_for_user = !problems.is_empty() || !lesser_problems.is_empty() || refused.is_some();
     warnings.extend(
         lesser_problems.into_iter().chain(findings::about_spec(cluster)).chain(secret::missing(context, cluster)),
     );
@@ -110,7 +121,7 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
         replicas: views.len() as i32,
         ready_replicas: findings::serving(&views) as i32,
         pods_selector: selector_text(&pod_selector(cluster)),
-        varnish_args: pod::varnish_args(cluster)
+        varnish_args: arguments::varnish_args(cluster)
             .iter()
             .map(|arg| if arg.is_empty() { "''" } else { arg })
             .collect::<Vec<_>>()
@@ -121,7 +132,13 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     Ok(Findings {
         conditions: vec![
             (READY, findings::ready(&problems, &views, desired)),
-            (PODS_UP_TO_DATE, findings::up_to_date(cluster, workload.held, &views, update_revision)),
+            (
+                PODS_UP_TO_DATE,
+                refused.map_or_else(
+                    || findings::up_to_date(cluster, workload.held, &views, update_revision),
+                    Verdict::Failed,
+                ),
+            ),
         ],
         warnings,
         fields: Fields::Workload(fields),
@@ -141,13 +158,15 @@ fn needed(context: &Context, cluster: &Cluster, taking_over: bool) -> Vec<Manife
         services::headless(cluster),
         services::cache(cluster),
     ];
+    needed.extend(network::policy(cluster));
     needed.extend(services::no_cache(cluster).into_iter().chain(workload::disruption_budget(cluster)));
     needed
 }
 
 /// What it can, and why some of that is left out.
 fn optional(context: &Context, cluster: &Cluster) -> (Vec<Manifest>, Vec<Problem>) {
-    let mut optional = Vec::from_iter(monitoring::dashboard(cluster));
+    let mut optional = vec![services::invalidation(cluster)];
+    optional.extend(monitoring::dashboard(cluster));
     for (name, group) in cluster.groups() {
         let service = group.service_key(cluster.namespace()).and_then(|key| context.cache.services.get(&key));
         let twins = services::twins(cluster, name, group, service.as_ref().map(|service| &service.value));
@@ -184,7 +203,10 @@ async fn pass_labels_on(
     pods: &[Arc<Entry<Pod>>],
     selector: &Value,
 ) -> write::Result {
-    let reserved = |label: &str| selector.get(label).is_some() || updates::STATEFUL_SET_LABELS.contains(&label);
+    let overlaid = cluster.spec.pod_template.get("metadata").map_or(&Value::Null, |metadata| &metadata["labels"]);
+    let reserved = |label: &str| {
+        selector.get(label).or(overlaid.get(label)).is_some() || updates::STATEFUL_SET_LABELS.contains(&label)
+    };
     for pod in pods.iter().filter(|pod| !pod.leaving) {
         let missing =
             cluster.labels.iter().filter(|(label, value)| !reserved(label) && pod.labels.get(label) != Some(value));

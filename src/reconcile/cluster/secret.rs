@@ -1,4 +1,4 @@
-//! A cluster's Secrets: that of the admin port, whose value is generated once and never replaced, and the templates'.
+//! A cluster's Secrets: the generated ones, whose values are never replaced, and those that its agents read.
 
 use crate::{
     api::{
@@ -7,8 +7,9 @@ use crate::{
         names,
         status::{Problem, Status},
     },
-    manifests::access,
+    manifests::{Manifest, access},
     reconcile::Context,
+    watch::Owned,
     write::{self, Error},
 };
 use ring::rand::{SecureRandom, SystemRandom};
@@ -18,19 +19,11 @@ use serde_json::{Value, json};
 pub async fn ensure(context: &Context, cluster: &Cluster, status: &Status) -> write::Result<String> {
     let (cache, writer) = (&context.cache, &context.writer);
     let (key, entry) = access::admin_secret_location(cluster);
-    let live = cache.owned(Kind::Secret, &key);
-    let is_ours = live.as_ref().is_some_and(|live| live.owner_uid == cluster.uid);
+    let is_ours = cache.owned(Kind::Secret, &key).is_some_and(|live| live.owner_uid == cluster.uid);
     let theirs = cache.secrets.get(&key).filter(|_| cluster.spec.varnish.adm_auth.is_some() && !is_ours);
 
     let Some(theirs) = theirs else {
-        if let Some(live) =
-            live.as_ref().filter(|live| is_ours && !live.filled_keys.iter().any(|filled| filled == entry))
-        {
-            writer.patch(Kind::Secret, &key, live.version, json!({"data": generated(entry)?})).await?;
-            return Err(Error::Conflict);
-        }
-        let initial = if live.is_none() { generated(entry)? } else { Value::Null };
-        return match writer.apply_over(access::admin_secret(cluster), live.as_deref(), initial).await {
+        return match ensure_own(context, cluster, access::admin_secret(cluster), entry).await {
             // The user's own, which the watch had not shown yet.
             Err(Error::Refused(_))
                 if cluster.spec.varnish.adm_auth.is_some() && !is_ours && cache.secrets.get(&key).is_some() =>
@@ -53,6 +46,19 @@ pub async fn ensure(context: &Context, cluster: &Cluster, status: &Status) -> wr
     writer.patch(Kind::Secret, &key, version, json!({"data": generated(entry)?})).await.map(mark)
 }
 
+/// With a value under `entry`.
+pub async fn ensure_own(context: &Context, cluster: &Cluster, manifest: Manifest, entry: &str) -> write::Result {
+    let live = context.cache.owned(Kind::Secret, &manifest.key);
+    let is_emptied =
+        |live: &Owned| live.owner_uid == cluster.uid && !live.filled_keys.iter().any(|filled| filled == entry);
+    if let Some(live) = live.as_ref().filter(|live| is_emptied(live)) {
+        context.writer.patch(Kind::Secret, &live.key, live.version, json!({"data": generated(entry)?})).await?;
+        return Err(Error::Conflict);
+    }
+    let initial = if live.is_none() { generated(entry)? } else { Value::Null };
+    context.writer.apply_over(manifest, live.as_deref(), initial).await
+}
+
 /// The Secrets of the last good revision, as far as the pods' Role has them already. Whoever can edit ConfigMaps can
 /// edit the plan, and must gain no Secret by that.
 pub fn still_needed(context: &Context, cluster: &Cluster, role: &Key) -> Vec<String> {
@@ -71,9 +77,9 @@ pub fn still_needed(context: &Context, cluster: &Cluster, role: &Key) -> Vec<Str
 }
 
 pub fn missing(context: &Context, cluster: &Cluster) -> Option<Problem> {
-    let name = cluster.vcl_secrets().find(|name| context.cache.secrets.get(&cluster.key.sibling(name)).is_none())?;
+    let name = cluster.read_secrets().find(|name| context.cache.secrets.get(&cluster.key.sibling(name)).is_none())?;
     let message =
-        format!("Secret {name} does not exist: pods that have read it keep its values, and no other can load the VCL");
+        format!("Secret {name} does not exist: pods that have read it keep its values, and no other can read them");
     Some(Problem::new("SecretMissing", message))
 }
 

@@ -2,6 +2,7 @@
 
 mod findings;
 mod plan;
+mod pods;
 mod progress;
 mod rollout;
 mod slots;
@@ -13,7 +14,7 @@ use super::{Context, Findings, report_of};
 use crate::{
     api::{
         Cluster, Kind, Pod,
-        exchange::{Plan, Report},
+        exchange::{Plan, Report, Settings},
         names,
         status::Problem,
         vcl::Rollout,
@@ -51,6 +52,7 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     if refused.is_none() {
         plan = followed;
     }
+    plan.settings = Settings::of(cluster);
     let (granted, ignored) = grant_requests(cluster, &mut plan);
 
     let pods = context.cache.cache_pods(cluster);
@@ -86,7 +88,8 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     }
     let recheck = recheck.into_iter().chain(refused.is_some().then_some(super::RECHECK)).min();
     let mut findings = findings::findings(cluster, &plan, settings, &reporters, refused.as_ref());
-    findings.warnings.extend(ignored);
+    findings.warnings.extend(ignored.into_iter().chain(pods::warnings(cluster, &reporters)));
+    findings.conditions.extend(pods::listeners(cluster, &reporters));
     Ok(Findings { recheck, ..findings })
 }
 

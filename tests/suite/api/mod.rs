@@ -7,6 +7,7 @@ mod groups;
 mod leadership;
 mod monitoring;
 pub mod operator;
+mod pods;
 mod splitting;
 mod takeover;
 mod tenancy;
@@ -31,7 +32,7 @@ impl Kube {
 
     /// The pod that the StatefulSet's controller would make.
     async fn put_cache_pod(&self, ordinal: u8) -> Value {
-        let mut changes = self.stateful_set().await["spec"]["template"].take();
+        let mut changes = eventually!(self.stateful_set().await["spec"]["template"].take(), |it| it.is_object());
         changes["metadata"]["labels"]["app"] = Value::Null;
         self.put_pod(&format!("cache-varnish-{ordinal}"), &format!("10.0.9.{ordinal}"), changes).await
     }

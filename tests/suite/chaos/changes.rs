@@ -28,6 +28,7 @@ pub fn config_map(cluster: &str) -> String {
 /// It shows in a reply's header `edit`.
 pub fn vcl(edit: u64) -> Value {
     let main = format!("vcl 4.1; include \"backends.vcl\"; sub vcl_deliver {{ set resp.http.edit = \"{edit}\"; }}");
+    let main = main + " sub vcl_recv { if (req.method == \"PURGE\") { return (purge); } }";
     json!({"data": {"main.vcl": main}})
 }
 
@@ -76,11 +77,14 @@ impl Changes {
 
 async fn change(kube: &Kube, abroad: &str, random: &mut fastrand::Rng, number: u64) {
     let name = random.choice(CLUSTERS).unwrap();
-    let spec = match random.u8(0..7) {
+    let spec = match random.u8(0..8) {
         0 => json!({"service": {"port": random.u16(80..8000)}}),
         1 => json!({"podAnnotations": {"change": number.to_string()}}),
         2 => json!({"podDisruptionBudget": random.bool().then(|| json!({"maxUnavailable": number}))}),
         3 => random.choice([json!({"monitoring": null}), dashboard_in(""), dashboard_in(abroad)]).unwrap(),
+        7 => {
+            json!({"networkPolicy": {"enabled": random.bool()}, "podTemplate": {"spec": {"hostname": format!("a{number}")}}})
+        }
         4 | 5 => return drop(kube.attempt("PATCH", "ConfigMap", &config_map(name), &vcl(number)).await),
         _ => {
             let pod = format!("member-{}", random.u8(0..4));

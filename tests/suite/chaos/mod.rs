@@ -33,7 +33,9 @@ async fn play(world: &mut World, mut schedule: Vec<Fault>) -> BTreeMap<String, V
     let (pause, longest) = (Duration::from_millis(40), Duration::from_secs(60 * schedule.len() as u64));
     let service = Site::new(format!("{}:80", text(&world.real.get("Service", "cache").await["spec"]["clusterIP"])));
     eventually!(service.pass().await.status, 200);
-    let load = Load::join([world.site.load_for(pause, longest), service.load_with(pause, longest, "close")]);
+    let purges =
+        world.real.pod_site("cache-varnish-1", 6083).await.repeat(("PURGE", "", "keep-alive"), pause * 5, longest);
+    let load = Load::join([world.site.load_for(pause, longest), service.load_with(pause, longest, "close"), purges]);
     let mut times = BTreeMap::<_, Vec<_>>::new();
     for (number, fault) in schedule.iter().enumerate() {
         // A later change would mend what the fault has lost. So at times the changes end while it lasts.

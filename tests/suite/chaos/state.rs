@@ -7,7 +7,8 @@ use super::{
 use crate::support::{items, kube::Kube, text};
 use serde_json::{Value, json};
 
-const KINDS: [&str; 10] = [
+const KINDS: [&str; 11] = [
+    "NetworkPolicy",
     "VarnishCluster",
     "StatefulSet",
     "Service",
@@ -116,6 +117,11 @@ impl Stored {
                 spec["podDisruptionBudget"]["maxUnavailable"].clone(),
             ),
             (
+                "policies",
+                json!(ours("networkpolicy").len()),
+                json!(usize::from(spec["networkPolicy"]["enabled"] == true)),
+            ),
+            (
                 "dashboards",
                 ours("grafana-dashboard").iter().map(|metadata| metadata["namespace"].clone()).collect(),
                 dashboard_namespace.into_iter().cloned().collect(),
@@ -151,7 +157,8 @@ async fn differences(world: &mut World) -> Vec<String> {
     }
     for secret in stored.all("Secret").filter(|secret| secret["metadata"]["labels"][CHAOS].is_string()) {
         let (owner, data) = (text(&secret["metadata"]["labels"]["varnish-uid"]), &secret["data"]);
-        let first = world.secrets.entry(owner.to_owned()).or_insert_with(|| data.clone());
+        let first =
+            world.secrets.entry([owner, text(&secret["metadata"]["name"])].concat()).or_insert_with(|| data.clone());
         assert!(first == data, "{} was generated anew", secret["metadata"]["name"]);
     }
 

@@ -47,11 +47,11 @@ pub struct World {
     /// Clusters with no pods, which change all the time, and the namespace of some of their dashboards.
     pub busy: Kube,
     pub abroad: Kube,
-    /// The cluster `cache`, with a real pod and real backends.
+    /// The cluster `cache`, with real pods and real backends.
     pub real: Kube,
     pub site: Site,
     pub changes: Changes,
-    /// The value of each cluster's Secret, by the cluster's UID.
+    /// The value of each Secret, by its cluster's UID and its name.
     pub secrets: HashMap<String, Value>,
     /// When a frozen replica ran again.
     pub thaws: Vec<(String, Timestamp)>,
@@ -140,7 +140,9 @@ impl World {
         real.create("Service", "web", json!({"spec": {"selector": {"app": "web"}, "ports": ports}})).await;
         let backends = json!([{"name": "sliced", "service": {"name": "web"}, "policy": "LeastRequests"}]);
         let vcl = json!({"rollout": {"guard": {"seconds": 1}, "steps": [{"pods": "100%", "pause": "1s"}]}});
-        changes::create(&real, "cache", json!({"backends": backends, "sharding": {"enabled": true}, "vcl": vcl})).await;
+        let invalidation = json!({"allowFrom": [{"cidr": "0.0.0.0/0"}]});
+        let spec = json!({"replicas": 2, "backends": backends, "sharding": {"enabled": true}, "vcl": vcl, "invalidation": invalidation});
+        changes::create(&real, "cache", spec).await;
 
         let (mut random, mut replicas) = (fastrand::Rng::with_seed(seed), Vec::new());
         for number in 0..3 {

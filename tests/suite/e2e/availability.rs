@@ -70,7 +70,9 @@ async fn with_no_operator_pods_come_back_and_follow_their_backends_and_a_cluster
     templated.create("ConfigMap", "vcl", json!({"data": files})).await;
     far.start_deployment(json!({"lifecycle": {"preStop": {"sleep": {"seconds": 8}}}})).await;
     let service = json!({"name": "web", "namespace": far.namespace});
-    live.create_cluster(json!({"backend": {"selector": null, "port": null, "service": service}})).await;
+    let spec =
+        json!({"replicas": 2, "sharding": {"enabled": true}, "invalidation": {"allowFrom": [{"cidr": "0.0.0.0/0"}]}});
+    live.create_cluster(merged(spec, json!({"backend": {"selector": null, "port": null, "service": service}}))).await;
     templated.create_cluster(merged(own_vcl(), json!({"backend": {"namespaces": [far.namespace]}}))).await;
     let (_, template_site) = tokio::join!(live.serving(), templated.serving());
     // A template has no retries, so it needs the time after which DNS may remove a member that still answers.
@@ -79,8 +81,12 @@ async fn with_no_operator_pods_come_back_and_follow_their_backends_and_a_cluster
     far.create_cluster(json!({"replicas": 0})).await;
 
     let before = live.pod_uids().await;
-    live.delete("Pod", "cache-varnish-0").await;
-    eventually!(live.pod_uids().await, |now| now.len() == 1 && *now != before);
+    live.delete("Pod", "").await;
+    eventually!(live.pod_uids().await, |now| now.len() == 2 && now.iter().all(|uid| !before.contains(uid)));
+    let second = live.pod_site("cache-varnish-1", 6081).await;
+    eventually!(second.get("/").await.is_hit(), true);
+    let purged = live.pod_site("cache-varnish-0", 6083).await.send("BAN", "/", &[("x-url", ".")], "").await;
+    assert!(purged.status == 200 && !second.get("/").await.is_hit(), "{purged:?}");
     let sites = [tokio::join!(live.pod_site("cache-varnish-0", 6081), dns_is_trusted).0, template_site];
     let load = Load::join(sites.iter().map(|site| site.load(Duration::from_millis(20))));
     let fresh = far.roll_deployment().await;

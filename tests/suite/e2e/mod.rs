@@ -2,6 +2,7 @@
 
 mod availability;
 mod groups;
+mod production;
 mod rollouts;
 mod serving;
 mod updates;

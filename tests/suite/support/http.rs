@@ -97,12 +97,25 @@ impl Site {
     }
 
     pub fn load_with(&self, pause: Duration, longest: Duration, connection: &'static str) -> Load {
+        self.repeat(("GET", "", connection), pause, longest)
+    }
+
+    pub fn load_of(&self, method: &'static str, body: &'static str, pause: Duration) -> Load {
+        self.repeat((method, body, "keep-alive"), pause, Duration::from_secs(300))
+    }
+
+    pub fn repeat(
+        &self,
+        (method, body, connection): (&'static str, &'static str, &'static str),
+        pause: Duration,
+        longest: Duration,
+    ) -> Load {
         let (site, tally, start) = (self.clone(), Arc::new(Tally::default()), Instant::now());
         let shared = tally.clone();
         let task = tokio::spawn(async move {
             let mut failed = Vec::new();
             while !shared.stop.load(Ordering::Relaxed) && start.elapsed() < longest {
-                let reply = site.send("GET", "/", &[("cookie", "a=b"), ("connection", connection)], "").await;
+                let reply = site.send(method, "/", &[("cookie", "a=b"), ("connection", connection)], body).await;
                 failed.extend(Some(reply).filter(|reply| reply.status != 200));
                 shared.sent.fetch_add(1, Ordering::Relaxed);
                 if !pause.is_zero() {

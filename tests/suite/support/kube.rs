@@ -26,6 +26,7 @@ fn api_version(kind: &str) -> &'static str {
         "PodDisruptionBudget" => "policy/v1",
         "HorizontalPodAutoscaler" => "autoscaling/v1",
         "EndpointSlice" => "discovery.k8s.io/v1",
+        "NetworkPolicy" => "networking.k8s.io/v1",
         "Lease" => "coordination.k8s.io/v1",
         "ServiceMonitor" => "monitoring.coreos.com/v1",
         "CustomResourceDefinition" => "apiextensions.k8s.io/v1",
@@ -88,7 +89,11 @@ impl Kube {
         } else {
             format!("/namespaces/{}", self.namespace)
         };
-        format!("/{}/{version}{scope}/{}s", if version == "v1" { "api" } else { "apis" }, kind.to_lowercase())
+        format!(
+            "/{}/{version}{scope}/{}s",
+            if version == "v1" { "api" } else { "apis" },
+            kind.to_lowercase().replace("policy", "policie")
+        )
     }
 
     /// `name` may end in a subresource or a query.

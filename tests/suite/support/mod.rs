@@ -78,3 +78,24 @@ pub fn metric(exposition: &str, prefix: &str) -> f64 {
         .map(|line| line.rsplit_once(' ').unwrap().1.parse::<f64>().unwrap())
         .sum()
 }
+
+/// A self-signed certificate and its key. `unit` tells it from others.
+pub fn certificate(host: &str, unit: &str) -> [String; 2] {
+    let mut openssl = std::process::Command::new("openssl");
+    openssl.args("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout /dev/stdout -subj".split(' '));
+    let output =
+        openssl.arg(format!("/OU={unit}/CN={host}")).args(["-addext", &format!("subjectAltName=DNS:{host}")]).output();
+    let both = String::from_utf8(output.unwrap().stdout).unwrap();
+    let (key, certificate) = both.split_at(both.find("-----BEGIN CERTIFICATE").unwrap());
+    [certificate.to_owned(), key.to_owned()]
+}
+
+/// The unit of the certificate that `address` shows for `host`; empty if it shows none.
+pub async fn served_certificate(address: &str, host: &str) -> String {
+    let mut openssl = tokio::process::Command::new("openssl");
+    openssl
+        .args(["s_client", "-connect", address, "-servername", host, "-nameopt", "compat"])
+        .stdin(std::process::Stdio::null());
+    let shown = String::from_utf8_lossy(&openssl.output().await.unwrap().stdout).into_owned();
+    shown.split_once("subject=/OU=").and_then(|(_, rest)| rest.split_once('/')).unwrap_or_default().0.to_owned()
+}

@@ -16,7 +16,8 @@ pub fn is_ready(pod: &Value) -> bool {
 /// header `serial` differs each time.
 pub fn fast_backend() -> Value {
     let vcl = "vcl 4.1; backend default none; sub vcl_recv { return (synth(200)); } \
-               sub vcl_synth { set resp.body = server.hostname; set resp.http.serial = req.xid; return (deliver); }";
+               sub vcl_synth { set resp.body = server.hostname; set resp.http.serial = req.xid; \
+               set resp.http.Cache-Tags = \"page site\"; return (deliver); }";
     let script =
         format!("echo '{vcl}' >/tmp/main.vcl && exec varnishd -F -j none -n /tmp/work -l 2m -a :8080 -f /tmp/main.vcl");
     json!({

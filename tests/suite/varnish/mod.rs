@@ -3,6 +3,8 @@
 mod builtin;
 mod groups;
 mod guard;
+mod invalidation;
+mod lifecycle;
 mod live;
 mod loading;
 mod metrics;

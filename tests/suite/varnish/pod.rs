@@ -1,4 +1,4 @@
-//! What a cache pod holds: a real varnishd, and the agent's loader and members feed.
+//! What a cache pod holds: a real varnishd, and all of the agent that needs no Kubernetes.
 
 use super::origin::Origin;
 use crate::support::{free_port, http::Site, setting};
@@ -12,10 +12,10 @@ use std::{
 use tokio::sync::watch;
 use tokio_util::task::AbortOnDropHandle;
 use varnish_operator::{
-    agent::{Choice, CurrentBackends, Identity, Layout, State, Wanted, dns, loader::Loader, members},
+    agent::{self, Channels, Choice, Identity, Layout, State, Wanted, dns},
     api::{
         Key,
-        exchange::{Backends, DEFAULT_GROUP, Group, Member, Report},
+        exchange::{Backends, DEFAULT_GROUP, Group, Member, Presence, Report},
         status::Problem,
         vcl::Guard,
     },
@@ -32,10 +32,10 @@ pub struct CachePod {
     pub resolved: watch::Sender<dns::Resolved>,
     pub layout: Layout,
     pub state: watch::Sender<State>,
-    wanted: watch::Sender<Wanted>,
-    backends: watch::Sender<CurrentBackends>,
+    pub channels: Channels,
+    pub peers_address: std::net::SocketAddr,
     agent: Option<AbortOnDropHandle<()>>,
-    varnishd: Child,
+    pub varnishd: Child,
     /// For the next start.
     pub command: Command,
     dir: tempfile::TempDir,
@@ -96,11 +96,25 @@ impl CachePod {
 
     /// With nothing published yet.
     pub fn start(arguments: &[&str]) -> Self {
+        let mut pod = Self::without_agent(arguments);
+        pod.set_settings(serde_json::json!({}));
+        pod.set_roster([&pod]);
+        pod.start_agent();
+        pod
+    }
+
+    pub fn without_agent(arguments: &[&str]) -> Self {
         let dir = tempfile::tempdir_in("/tmp").unwrap();
         let (root, varnishd, port) = (dir.path(), PathBuf::from(setting("VARNISHD")), free_port());
         fs::set_permissions(root, fs::Permissions::from_mode(0o755)).unwrap();
         let layout = Layout {
             admin: ([127, 0, 0, 1], free_port()).into(),
+            http: ([127, 0, 0, 1], port).into(),
+            invalidation: ([127, 0, 0, 1], free_port()).into(),
+            callers_port: free_port(),
+            log_bytes: 64 << 10,
+            bounds_transient: true,
+            token_file: root.join("token"),
             secret_file: root.join("secret"),
             vcl_dir: root.join("etc"),
             work_dir: root.join("work"),
@@ -125,48 +139,71 @@ impl CachePod {
         let mut command = Command::new(wrapper(root, &varnishd));
         command.args(["-F", "-j", "none", "-f", "", "-p", "thread_pool_min=10", "-p", "cli_limit=16m", "-l", "2m"]);
         command.args(["-a", &format!("127.0.0.1:{port}"), "-T", &layout.admin.to_string()]);
+        command.args(["-a", &format!("invalidate={}", layout.invalidation)]);
         command.args(["-p", &format!("vcl_path={}", layout.vcl_dir.display())]);
         command.arg("-n").arg(&layout.work_dir).arg("-S").arg(&layout.secret_file).args(arguments);
         command.process_group(0).stdout(Stdio::null()).stderr(fs::File::create(root.join("log")).unwrap());
-        let mut pod = Self {
+        Self {
             site: Site::new(format!("127.0.0.1:{port}")),
             member: Member::new(format!("cache-{port}"), ([127, 0, 0, 1], port).into()),
             resolved: watch::Sender::default(),
             layout,
             state: watch::Sender::default(),
-            wanted: watch::Sender::default(),
-            backends: watch::Sender::default(),
+            channels: Channels::default(),
+            peers_address: ([127, 0, 0, 1], free_port()).into(),
             agent: None,
             varnishd: command.spawn().unwrap(),
             command,
             dir,
-        };
-        pod.start_agent();
-        pod
+        }
     }
 
     pub fn start_agent(&mut self) {
-        self.state = watch::Sender::default();
-        let (layout, published, resolved) = (self.layout.clone(), self.backends.subscribe(), self.resolved.clone());
-        let (current, fed, pod_name) = (watch::Sender::default(), watch::Sender::default(), self.member.name.clone());
-        let identity = Identity { cluster: Key::new("", ""), pod_name, pod_uid: String::new(), node: "here".into() };
-        let loader =
-            Loader::new(layout.clone(), String::new(), self.wanted.subscribe(), fed.subscribe(), self.state.clone());
-        let agent = async move {
-            let feed = async { members::feed(&layout, &identity, current.subscribe(), &fed).await.unwrap() };
-            tokio::join!(
-                loader.run(),
-                feed,
-                dns::complete(&layout, &identity.pod_name, published, &current, &resolved)
-            );
+        (self.channels.state, self.channels.health) = Default::default();
+        (self.state, self.resolved) = (self.channels.state.clone(), self.channels.resolved.clone());
+        let (layout, channels, name) = (self.layout.clone(), self.channels.clone(), self.member.name.clone());
+        let identity = Identity {
+            cluster: Key::new("", ""),
+            pod_name: name.clone(),
+            pod_uid: name,
+            node: "here".into(),
+            address: self.peers_address,
         };
+        let agent = async move { agent::look_after_varnish(&layout, &identity, &channels).await.unwrap() };
         self.agent = Some(AbortOnDropHandle::new(tokio::spawn(agent)));
+    }
+
+    pub fn set_settings(&self, settings: serde_json::Value) {
+        self.channels.settings.send_replace(Some(Arc::new(serde_json::from_value(settings).unwrap())));
+    }
+
+    /// As the reports would. Its UID is its name.
+    pub fn set_roster<'a>(&self, pods: impl IntoIterator<Item = &'a Self>) {
+        let entry = |pod: &Self| {
+            let name = pod.member.name.clone();
+            (name.clone(), Presence { name, address: pod.peers_address, started: 0, stopped: false })
+        };
+        self.channels.roster.send_replace(Some(pods.into_iter().map(entry).collect()));
+    }
+
+    pub fn readiness(&self) -> Result<(), String> {
+        self.channels.health.borrow().readiness(&self.state.borrow())
+    }
+
+    pub async fn ready(&self) {
+        eventually!(self.readiness().err(), None);
+    }
+
+    pub fn problems(&self) -> Vec<Problem> {
+        self.channels.health.borrow().problems.values().cloned().collect()
     }
 
     pub async fn stop_agent(&mut self) {
         let agent = self.agent.take().unwrap();
         agent.abort();
         _ = agent.await;
+        // The tasks of its connections end a moment later.
+        tokio::task::yield_now().await;
     }
 
     pub fn set_origins(&self, origins: &[&Origin]) {
@@ -179,7 +216,7 @@ impl CachePod {
     }
 
     pub fn publish(&self, backends: Backends) {
-        self.backends.send_replace(Some(Arc::new(backends)));
+        self.channels.published.send_replace(Some(Arc::new(backends)));
     }
 
     /// The best first.
@@ -195,7 +232,7 @@ impl CachePod {
             secrets: Ok(secrets.clone()),
         };
         let attempt = guard.map_or(0, |_| fastrand::i64(1..));
-        self.wanted.send_replace(Wanted { revisions: sources.iter().map(choice).collect(), attempt, guard });
+        self.channels.wanted.send_replace(Wanted { revisions: sources.iter().map(choice).collect(), attempt, guard });
     }
 
     pub async fn run(&self, source: &Source) {

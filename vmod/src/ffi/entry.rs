@@ -163,6 +163,14 @@ unsafe extern "C" fn is_hopping(_: &Ctx, key: Text) -> c_uint {
     guarded(true, || load::is_hopping(policy::hash(key.unwrap_or_default()))).into()
 }
 
+unsafe extern "C" fn fence(_: &Ctx) {
+    guarded((), load::fence);
+}
+
+unsafe extern "C" fn hop_lands(ctx: &Ctx) -> c_uint {
+    with_fetch(ctx, Fetch::land)
+}
+
 /// Between two tries. False outside a fetch.
 fn with_fetch(ctx: &Ctx, step: impl FnOnce(&mut Fetch) -> bool) -> c_uint {
     let task = Task(ctx);
