@@ -6,10 +6,8 @@ use crate::{
     varnish::admin::{Admin, Error},
 };
 use futures::future::OptionFuture;
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 use tokio::{sync::watch, time::sleep};
-
-const REJECTED: &str = "CertificateRejected";
 
 pub async fn follow(
     layout: &Layout,
@@ -57,64 +55,78 @@ async fn load_all(
             format!("Varnish {} has no TLS, which takes 9.0 or later; the other listeners serve", admin.version.number);
         return Ok(Some(Problem::new("TLSNotSupported", message)));
     }
-    // What an earlier try has left staged.
-_ = admin.run(&["tls.cert.rollback"]).await;
-let listed = admin.run(&["tls.cert.list"]).await?;
-    let mut loaded: Vec<_> = listed.split_whitespace().filter(|word| word.starts_with("secret-")).collect();
-    loaded.sort_unstable();
-    loaded.dedup();
+    let listed = commit(admin, &[vec!["tls.cert.rollback"], vec!["tls.cert.list"]]).await?.unwrap_or_default();
+    let loaded: BTreeSet<_> = listed.split_whitespace().filter(|word| word.starts_with("secret-")).collect();
     let stem = |listener: &str, name: &str| format!("secret-{}-", digest([listener, name]));
-    // First, since the next Secret may have the same host names.
     let is_wanted = |id: &str| named.iter().any(|(listener, name, _)| id.starts_with(&stem(listener, name)));
+    // They go with the first change, since a new Secret may have the same host names.
     let mut unwanted: Vec<_> = loaded.iter().copied().filter(|id| !is_wanted(id)).collect();
     let mut first_problem = None;
     for (listener, name, is_default) in named {
-        let keys = found[*name].as_ref().map(|keys| keys.get("tls.crt").zip(keys.get("tls.key")));
-        let pem = keys
-            .map_err(|why| (*why).to_owned())
-            .and_then(|pair| pair.ok_or_else(|| "lacks tls.crt or tls.key".into()));
-        let outcome = match pem.map(|(certificate, key)| [&key.0[..], b"\n", &certificate.0].concat()) {
+        let keys = found[*name].as_ref().map_err(|why| (*why).to_owned());
+        let pair = keys.and_then(|keys| {
+            keys.get("tls.key").zip(keys.get("tls.crt")).ok_or_else(|| "lacks tls.crt or tls.key".into())
+        });
+        let outcome = match pair.map(|(key, certificate)| [&key.0[..], b"\n", &certificate.0].concat()) {
             Err(why) => Err(why),
             Ok(pem) => {
-                let (stem, path) = (stem(listener, name), layout.members_dir().join("certificate.pem"));
+                let stem = stem(listener, name);
                 let id = format!("{stem}{}", digest([&pem[..], &[u8::from(*is_default)]]));
-                if loaded.contains(&&*id) {
+                if loaded.contains(&*id) {
                     continue;
                 }
-                let replaced = loaded.iter().filter(|old| old.starts_with(&stem)).chain(&unwanted);
-                let mut commands: Vec<_> = replaced.map(|old| vec!["tls.cert.discard", old]).collect();
-                let file = path.to_string_lossy();
-                commands.push(
-                    ["tls.cert.load", &id, &file, "-f", listener]
-                        .into_iter()
-                        .chain(is_default.then_some("-d"))
-                        .collect(),
-                );
-                replace_file(&path, &pem)?;
-                let outcome = commit(admin, &commands).await;
-                // VCL can read files.
-                std::fs::remove_file(&path)?;
-                outcome?.inspect(|()| unwanted.clear()).map_err(|why| format!("is refused by varnishd: {why}"))
+                let old: Vec<_> =
+                    loaded.iter().filter(|old| old.starts_with(&stem)).chain(&unwanted).copied().collect();
+                let flags: Vec<_> = ["-f", listener].into_iter().chain(is_default.then_some("-d")).collect();
+                let outcome = replace(layout, admin, &old, Some((&id, &pem, &flags))).await?;
+                outcome.inspect(|()| unwanted.clear()).map_err(|why| format!("is refused by varnishd: {why}"))
             }
         };
-        first_problem =
-            first_problem.or(outcome.err().map(|why| Problem::new(REJECTED, format!("Secret {name} {why}"))));
+        first_problem = first_problem
+            .or(outcome.err().map(|why| Problem::new("CertificateRejected", format!("Secret {name} {why}"))));
     }
     if first_problem.is_none() && !unwanted.is_empty() {
-        _ = commit(admin, &unwanted.into_iter().map(|old| vec!["tls.cert.discard", old]).collect::<Vec<_>>()).await?;
+        _ = replace(layout, admin, &unwanted, None).await?;
     }
     Ok(first_problem)
 }
 
-/// All of them, or none.
-async fn commit(admin: &mut Admin, commands: &[Vec<&str>]) -> Result<Result<(), String>, Error> {
-    for command in commands.iter().chain([&vec!["tls.cert.commit"]]) {
+/// `new` is a name, the key with its certificate, and flags. Each has a file, which a restarted child reads again.
+async fn replace(
+    layout: &Layout,
+    admin: &mut Admin,
+    old: &[&str],
+    new: Option<(&str, &[u8], &[&str])>,
+) -> Result<Result<(), String>, Error> {
+    let path = |id: &str| layout.members_dir().join(format!("{id}.pem"));
+    let file = new.map(|(id, ..)| path(id).display().to_string()).unwrap_or_default();
+    let mut commands: Vec<_> = old.iter().map(|old| vec!["tls.cert.discard", old]).collect();
+    if let Some((id, pem, flags)) = new {
+        replace_file(&path(id), pem)?;
+        commands.push([&["tls.cert.load", id, &file], flags].concat());
+    }
+    let outcome = commit(admin, &commands).await?;
+    let unused = if outcome.is_ok() { old.to_vec() } else { Vec::from_iter(new.map(|(id, ..)| id)) };
+    unused.into_iter().for_each(|id| _ = std::fs::remove_file(path(id)));
+    Ok(outcome.map(drop))
+}
+
+/// All of them, or none; with their output. Only a child takes certificates, and with none varnishd may not say so.
+async fn commit(admin: &mut Admin, commands: &[Vec<&str>]) -> Result<Result<String, String>, Error> {
+    let (child, mut outcome) = (admin.child().await?, Ok(String::new()));
+    for command in commands.iter().chain([&vec!["tls.cert.commit"]]).filter(|_| child.is_some()) {
         match admin.run(command).await {
-            // Only a child takes certificates, so with none the refusal says nothing of them.
-Err(error @ Error::Refused { .. }) if !admin.child_runs().await? => return Err(error),
-Err(Error::Refused { text, .. }) => return admin.run(&["tls.cert.rollback"]).await.map(|_| Err(text)),
-            other => drop(other?),
+            Ok(text) => outcome = outcome.map(|before| before + &text),
+            Err(Error::Refused { text, .. }) => {
+                outcome = admin.run(&["tls.cert.rollback"]).await.map(|_| Err(text))?;
+                break;
+            }
+            Err(other) => return Err(other),
         }
     }
-    Ok(Ok(()))
+    if child.is_some() && admin.child().await? == child {
+        Ok(outcome)
+    } else {
+        Err(std::io::Error::other("no child runs").into())
+    }
 }

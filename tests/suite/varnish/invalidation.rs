@@ -170,7 +170,7 @@ async fn it_is_closed_to_strangers_passes_requests_on_unchanged_and_is_no_proxy(
     );
     let pods = Pods::start(2, &vcl(&[("main.vcl", &main)]), false).await;
     let (pod, gate) = (&pods.all[0], pods.all[0].gate());
-    
+
     let reply = gate.send("PURGE", "/a%20b?c=|", &[HOST, ("a", "100%41"), ("authorization", "Basic x")], "body").await;
     assert_eq!(reply.body.matches("\"/a%20b?c=||shop.example|100%41|Basic x\"").count(), 2, "{}", reply.body);
     assert!(

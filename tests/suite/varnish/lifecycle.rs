@@ -81,7 +81,7 @@ async fn certificates_load_rotate_and_survive_a_bad_one_on_varnish_9_and_an_olde
     }
     let served = async |host: &str| crate::support::served_certificate(&format!("127.0.0.1:{port}"), host).await;
     for (host, unit) in [("shop.example", "one"), ("other.example", "other"), ("unknown.example", "one")] {
-        eventually!(served(host).await, unit);
+        eventually!((served(host).await, pod.problems()), |seen| seen.0 == unit);
     }
     let child = pod.child().await;
     put(&pod, "first", certificate("shop.example", "two"));

@@ -287,7 +287,7 @@ impl CachePod {
 
     fn stop_varnishd(&mut self) {
         // The whole group, as the end of a container would. After SIGTERM, Varnish 8 and 9 linger for a minute.
-        _ = Command::new("kill").args(["-KILL", "--", &format!("-{}", self.varnishd.id())]).status();
+        _ = Command::new("kill").args(["-KILL", "--", &format!("-{}", self.varnishd.id())]).output();
         _ = self.varnishd.wait();
     }
 
