@@ -27,7 +27,7 @@ pub struct Listener {
     /// HTTP2 and HTTPS turn HTTP/2 on, for every listener. HTTPS needs Varnish 9.
     #[serde(default)]
     pub protocol: Protocol,
-    /// Secrets of type kubernetes.io/tls. The first serves the names that no other has.
+    /// Secrets of type kubernetes.io/tls. The first also serves clients that name no host.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(length(min = 1, max = 16), inner(length(max = 253), pattern("^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$")))]
     pub secret_names: Vec<String>,

@@ -80,8 +80,8 @@ async fn certificates_load_rotate_and_survive_a_bad_one_on_varnish_9_and_an_olde
         return pod.ready().await;
     }
     let served = async |host: &str| crate::support::served_certificate(&format!("127.0.0.1:{port}"), host).await;
-    for (host, unit) in [("shop.example", "one"), ("other.example", "other"), ("unknown.example", "one")] {
-        eventually!((served(host).await, pod.problems()), |seen| seen.0 == unit);
+    for (host, unit) in [("shop.example", "one"), ("other.example", "other")] {
+        eventually!(served(host).await, unit);
     }
     let child = pod.child().await;
     put(&pod, "first", certificate("shop.example", "two"));
@@ -92,7 +92,7 @@ async fn certificates_load_rotate_and_survive_a_bad_one_on_varnish_9_and_an_olde
 
     put(&pod, "renamed", certificate("shop.example", "four"));
     pod.set_settings(json!({"certificates": {"secure": ["renamed"]}}));
-    eventually!([served("shop.example").await, served("other.example").await], ["four"; 2]);
+    eventually!([served("shop.example").await, served("other.example").await], ["four", ""]);
     pod.kill_child().await;
     eventually!(served("shop.example").await, "four");
     pod.restart_varnishd().await;
