@@ -1,8 +1,10 @@
 LAYERS := lint unit api varnish e2e chaos
 # The operator's image in a cluster of your own: cache pods copy the agent from it.
 IMAGE ?= varnish-operator:$(shell sed -n 's/^appVersion: //p' deploy/chart/Chart.yaml)
+TARGET := $(or $(CARGO_TARGET_DIR),target)
+WITH_TOOLS := deploy/local/setup && PATH=$(or $(VARNISH_OPERATOR_CACHE),/var/cache/varnish-operator)/bin:$$PATH
 
-.PHONY: demo test $(LAYERS:%=test-%) chaos soak-vmod fuzz bench bench-pods bench-parts dist crds install run
+.PHONY: demo test $(LAYERS:%=test-%) chaos soak-vmod fuzz bench bench-pods bench-parts dist generate bundle book install run
 .NOTPARALLEL:
 
 demo: ## Start a local cluster and show the operator at work
@@ -33,11 +35,16 @@ bench-parts: ## Time the operator's parts with criterion
 	deploy/local/test bench parts $(OPTIONS)
 
 dist: ## The content of the image, in target/dist
-	deploy/dist $(or $(CARGO_TARGET_DIR),target)/dist
+	deploy/dist $(TARGET)/dist
 
-crds: ## Write the CRD from the Rust types
-	cargo build --locked
-	cargo run --locked --quiet -- crds >deploy/chart/crds/varnishcluster.yaml
+generate: ## Write the CRD, the kustomize base and the reference pages from their sources
+	$(WITH_TOOLS) deploy/generate
+
+bundle: ## An OLM bundle for IMAGE, validated, in target/bundle; it needs Go
+	$(WITH_TOOLS) deploy/olm/bundle $(TARGET)/bundle $(IMAGE)
+
+book: ## The manual, in target/book
+	$(WITH_TOOLS) mdbook build docs
 
 install: ## Put the CRD on the cluster of your current kubectl context
 	kubectl apply --server-side --force-conflicts -f deploy/chart/crds

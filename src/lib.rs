@@ -15,7 +15,7 @@
 //!        └── reports what it runs ──► API server ──► vcl ──► status
 //! ```
 //!
-//! Dependencies point one way: `cli` → `operator`, `reconcile` and `agent` → the pure modules (`manifests`,
+//! Dependencies point one way: `cli` → `operator`, `webhook`, `reconcile` and `agent` → the pure modules (`manifests`,
 //! `vcl`, `backends`) → `api`.
 
 pub mod agent;
@@ -31,6 +31,7 @@ pub mod telemetry;
 pub mod varnish;
 pub mod vcl;
 pub mod watch;
+pub mod webhook;
 pub mod write;
 
 #[cfg(test)]

@@ -1,12 +1,7 @@
-use clap::Parser;
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    match varnish_operator::cli::Command::parse().execute() {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
-        }
-    }
+    let command =
+        varnish_operator::cli::Command::of(std::env::args_os().collect()).unwrap_or_else(|error| error.exit());
+    command.execute().inspect_err(|error| eprintln!("error: {error:#}")).unwrap_or(ExitCode::FAILURE)
 }

@@ -3,6 +3,7 @@
 use crate::{
     api::{Key, crd},
     leader::{Election, Term},
+    manifests::pod::Platform,
     queue::{Backoff, Bus, RetryLimit, Topic},
     reconcile,
     telemetry::{
@@ -11,10 +12,12 @@ use crate::{
         metrics::{self, METRICS},
     },
     watch::{Cache, Scope, Watches},
+    webhook::{self, Certificates},
+    write::Writer,
 };
 use ::http::{Request, StatusCode};
 use anyhow::{Context, bail};
-use futures::FutureExt;
+use futures::{FutureExt, future::OptionFuture};
 use kube::Client;
 use serde_json::Value;
 use std::{
@@ -24,8 +27,6 @@ use std::{
 use tokio::time::{sleep, timeout};
 
 const BACKOFF: Backoff = Backoff { first: Duration::from_millis(50), longest: Duration::from_secs(30) };
-/// The user `varnish` of the official images.
-const VARNISH_UID: u32 = 1000;
 
 pub struct Settings {
     pub scope: Scope,
@@ -34,6 +35,8 @@ pub struct Settings {
     pub health_port: u16,
     pub retries_per_second: u32,
     pub pod_user: PodUser,
+    /// Its Service, and its port.
+    pub webhook: Option<(Key, u16)>,
     pub work: reconcile::Settings,
 }
 
@@ -70,7 +73,9 @@ pub async fn run(mut settings: Settings, stop: impl Future<Output = ()>) -> anyh
         let user = match settings.pod_user {
             PodUser::Fixed(uid) => Some(uid),
             PodUser::Assigned => None,
-            PodUser::Detect => look_up(&client, "/apis/security.openshift.io").await.is_err().then_some(VARNISH_UID),
+            PodUser::Detect => {
+                look_up(&client, "/apis/security.openshift.io").await.is_err().then_some(Platform::VARNISH_UID)
+            }
         };
         let watches = replica.watches.get_or_init(|| cache.start(&client));
         watches.synced().await;
@@ -83,20 +88,25 @@ pub async fn run(mut settings: Settings, stop: impl Future<Output = ()>) -> anyh
     };
     tracing::info!(version = env!("CARGO_PKG_VERSION"), clusters = cache.clusters.size(), "ready");
 
-    let lead = |term: Term, client: Client| {
-        let (cache, stop, work) = (cache.clone(), stop.clone(), &settings.work);
+    let mut certificates = None;
+    // Only now: with stores that are not whole, it would warn of what is there.
+    if let Some((service, port)) = settings.webhook.clone() {
+        let certificates = certificates.insert(Arc::new(Certificates::follow(&client, service))).clone();
+        tokio::spawn(webhook::serve(http::bind(port, "WEBHOOKS_PORT").await?, certificates, cache.clone()));
+    }
+
+    let lead = async |term: Term, client: Client| {
         *replica.term.lock() = Some(term.clone());
-        async move {
-            tracing::info!("leading");
-            reconcile::lead(
-                term.clone(),
-                client,
-                cache,
-                work,
-                futures::future::select(Box::pin(term.ended()), stop).map(drop),
-            )
-            .await;
-        }
+        tracing::info!("leading");
+        let writer = Writer::new(term.clone(), client.clone(), cache.clone(), 1);
+        let end = async {
+            tokio::select! {
+                () = term.ended() => {}
+                () = stop.clone() => {}
+                Some(()) = OptionFuture::from(certificates.as_ref().map(|it| it.keep_valid(&writer))) => {}
+            }
+        };
+        reconcile::lead(term.clone(), client, cache.clone(), &settings.work, end).await;
     };
     let Some(Leadership { lease, pod_name, duration }) = &settings.leadership else {
         lead(Term::unopposed(), client).await;
@@ -155,6 +165,11 @@ impl Replica {
             "/metrics" => {
                 METRICS.leader.set(self.term.lock().as_ref().is_some_and(Term::is_live).into());
                 METRICS.clusters.set(self.cache.clusters.size() as i64);
+                METRICS.conditions.reset();
+                for cluster in self.cache.clusters.all() {
+                    let unmet = cluster.status.conditions.iter().filter(|condition| condition.status != "True");
+                    unmet.for_each(|it| METRICS.conditions.with_label_values(&[&it.r#type, &it.reason]).inc());
+                }
                 for topic in Topic::ALL {
                     METRICS.for_reconciler(topic.name()).queue_depth.set(self.cache.bus.queue(topic).depth() as i64);
                 }
@@ -190,8 +205,9 @@ async fn require_crd(client: &Client) -> anyhow::Result<()> {
             Ok(Some(_)) if chances > 0 => chances -= 1,
             Ok(Some(field)) => bail!(
                 "the installed CRD {} is the Go operator's or an older one, and would drop fields such as {field}. Helm does \
-                 not upgrade CRDs; run: varnish-operator crds | kubectl apply --server-side --force-conflicts -f -",
-                crd::NAME
+                 not upgrade CRDs; run: {}",
+                crd::NAME,
+                crd::UPGRADE
             ),
             Err(404) => tracing::warn!("waiting for the CRD {}", crd::NAME),
             Err(_) => tracing::warn!("waiting for permission to read {}", crd::OPENAPI_PATH),

@@ -6,6 +6,7 @@
 #[path = "../../tests/suite/support/mod.rs"]
 mod support;
 
+mod commands;
 mod groups;
 mod live;
 mod purges;
@@ -41,6 +42,9 @@ struct Options {
     /// Of each flood of purges
     #[arg(long, default_value_t = 15)]
     purge_seconds: u64,
+    /// Numbers of clusters for the commands, smallest first; 0 leaves them out
+    #[arg(long, default_value = "1,100", value_delimiter = ',')]
+    command_sizes: Vec<usize>,
     /// Trials on the template path, for each size
     #[arg(long, default_value_t = 11)]
     template_trials: usize,
@@ -95,5 +99,8 @@ async fn main() -> ExitCode {
         start::run(kube.clone(), &options.start_sizes, options.starts).await;
     }
     kube.delete("Node", stage::NODE).await;
+    if options.command_sizes != [0] {
+        commands::run(kube.another_namespace().await, &options.command_sizes).await;
+    }
     if live && members && policies && edits && purges && templates { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

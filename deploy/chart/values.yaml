@@ -28,6 +28,10 @@ rolesOnly: false
 # Installs a ValidatingAdmissionPolicy: to name another namespace in a cluster, you need rights of your own there.
 tenancyPolicy: true
 
+# Checks clusters, and ConfigMaps with the label caching.ibm.com/vcl=true, when they are applied. It fails open.
+webhook:
+  enabled: true
+
 # A label selector, such as shard=a: it works only on the clusters that match. All if empty.
 clusterSelector: ""
 
@@ -56,6 +60,11 @@ monitoring:
     labels:
       operator: varnish-operator
     scrapeInterval: 30s
+  prometheusRule:
+    enabled: false
+    namespace: ""
+    labels:
+      operator: varnish-operator
   grafanaDashboard:
     enabled: false
     namespace: ""

@@ -22,7 +22,7 @@ pub async fn follow(
             .flat_map(|(listener, names)| names.iter().enumerate().map(move |(at, name)| (listener, name, at == 0)))
             .collect();
         let mut admin = None;
-        if named.iter().all(|(_, name, _)| found.contains_key(*name)) {
+        if wanted.is_some() && named.iter().all(|(_, name, _)| found.contains_key(*name)) {
             let problem = match named[..] {
                 [] => Ok(None),
                 _ => async { load_all(layout, admin.insert(layout.admin().await?), &named, &found).await }.await,

@@ -6,12 +6,11 @@ use crate::{
     api::names,
     telemetry::{
         http::{self, not_found, verdict},
-        metrics::{exposition, register},
+        metrics::exposition,
     },
     varnish::counters,
 };
 use ::http::StatusCode;
-use prometheus::IntGauge;
 use std::sync::Arc;
 use tokio::sync::Mutex;
 
@@ -25,13 +24,11 @@ pub async fn serve(layout: &Layout, channels: &Channels) -> anyhow::Result<()> {
         })
     });
 
-    let rejected = register(IntGauge::new(
-        "varnish_vcl_compilation_error",
-        "1 while the VCL that this pod should run does not load.",
-    ));
+    super::register_metrics();
     let reported = state.clone();
     let own = metrics(names::AGENT_METRICS_PORT, move || {
-        rejected.set(reported.borrow().report.as_ref().is_some_and(|report| report.failure.is_some()).into());
+        super::metrics::REJECTED
+            .set(reported.borrow().report.as_ref().is_some_and(|report| report.failure.is_some()).into());
         std::future::ready(exposition())
     });
 

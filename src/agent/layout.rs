@@ -22,7 +22,7 @@ pub struct Layout {
     pub vcl_dir: PathBuf,
     pub work_dir: PathBuf,
     pub run_dir: PathBuf,
-    /// The folder of varnishstat and varnishncsa; empty to search the PATH.
+    /// The folder of varnishstat, varnishlog and varnishncsa; empty to search the PATH.
     pub programs: PathBuf,
     /// The operator has sized varnishd's storage.
     pub bounds_transient: bool,

@@ -22,6 +22,7 @@ mod layout;
 mod loader;
 mod lookups;
 mod members;
+mod metrics;
 mod report;
 mod secrets;
 mod subscribe;
@@ -29,6 +30,7 @@ mod warming;
 
 pub use health::Health;
 pub use layout::Layout;
+pub use metrics::register_metrics;
 
 use crate::{
     api::{

@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 pub const NAME: &str = "varnishclusters.caching.ibm.com";
 pub const OPENAPI_PATH: &str = "/openapi/v3/apis/caching.ibm.com/v1alpha1";
+pub const UPGRADE: &str = "varnish-operator crds | kubectl apply --server-side --force-conflicts -f -";
 const PUBLISHED_NAME: &str = "com.ibm.caching.v1alpha1.VarnishCluster";
 const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 
@@ -43,13 +44,21 @@ pub fn definition() -> Value {
 
 /// A field of ours that the API server would prune, given the document at [`OPENAPI_PATH`].
 pub fn first_missing_field(published: &Value) -> Option<String> {
+    first_missing_in(&published["components"]["schemas"][PUBLISHED_NAME])
+}
+
+pub fn schema() -> Value {
+    definition().pointer_mut(SCHEMA).map(Value::take).unwrap_or_default()
+}
+
+pub fn first_missing_in(installed: &Value) -> Option<String> {
     fn missing(ours: &Value, theirs: &Value) -> Option<String> {
         ours["properties"].as_object()?.iter().find_map(|(name, ours)| match theirs["properties"].get(name) {
             None => Some(name.clone()),
             Some(theirs) => missing(ours, theirs).map(|inner| format!("{name}.{inner}")),
         })
     }
-    missing(definition().pointer(SCHEMA)?, &published["components"]["schemas"][PUBLISHED_NAME])
+    missing(&schema(), installed)
 }
 
 #[cfg(test)]

@@ -23,6 +23,7 @@ pub enum Kind {
     Event,
     ClusterRole,
     ClusterRoleBinding,
+    ValidatingWebhookConfiguration,
 }
 
 /// Names come from users, and must stay one segment of the path.
@@ -61,6 +62,9 @@ impl Kind {
             Self::Node => ("v1", "nodes"),
             Self::EndpointSlice => ("discovery.k8s.io/v1", "endpointslices"),
             Self::Event => ("v1", "events"),
+            Self::ValidatingWebhookConfiguration => {
+                ("admissionregistration.k8s.io/v1", "validatingwebhookconfigurations")
+            }
             Self::ClusterRole => (RBAC, "clusterroles"),
             Self::ClusterRoleBinding => (RBAC, "clusterrolebindings"),
         }

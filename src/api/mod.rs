@@ -1,6 +1,7 @@
 //! The `VarnishCluster` API, the names of what a cluster owns, and the formats that operator and pods exchange.
 //! No I/O.
 
+pub mod advice;
 pub mod crd;
 mod embedded;
 pub mod exchange;
@@ -11,6 +12,7 @@ mod kind;
 pub mod names;
 mod pod;
 mod quantity;
+pub mod schema;
 mod selector;
 pub mod service;
 pub mod serving;

@@ -12,6 +12,8 @@ pub const WEIGHT: &str = "caching.ibm.com/weight";
 pub const OWNER_NAMESPACE: &str = "caching.ibm.com/owner-namespace";
 /// On an owned object: hashes of the manifest that we last wrote.
 pub const APPLIED: &str = "caching.ibm.com/applied";
+/// A label on the user's ConfigMap: with "true", the webhook checks it.
+pub const VCL_LABEL: &str = "caching.ibm.com/vcl";
 /// On a revision's ConfigMap.
 pub const REVISION: &str = "caching.ibm.com/revision";
 /// On the user's ConfigMap: "true" lets its content past the guard.

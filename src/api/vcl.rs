@@ -1,6 +1,6 @@
 //! `spec.vcl`: the user's VCL, what its templates are given, and how an edit reaches the pods.
 
-use super::{Labels, feed::Span, spec::is_default};
+use super::{Labels, feed::Span, spec::is_default, status::Problem};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -39,7 +39,16 @@ fn secrets_schema(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "object", "maxProperties": 16, "additionalProperties": name})
 }
 
+/// They go into an annotation, since the user's files may fill the data; and Kubernetes allows 256 KiB of those.
+const MAX_INPUTS: usize = 128 << 10;
+
 impl Inputs {
+    pub fn check(&self) -> Result<(), Problem> {
+        let size = self.to_json().map_or(0, |json| json.len());
+        let message = || format!("spec.vcl.values has {size} bytes as JSON, and the limit is {MAX_INPUTS}");
+        if size > MAX_INPUTS { Err(Problem::new("ValuesTooLarge", message())) } else { Ok(()) }
+    }
+
     /// The same text for the same data. None if there is none.
     pub fn to_json(&self) -> Option<String> {
         let mut value = (!is_default(self)).then(|| serde_json::json!(self))?;

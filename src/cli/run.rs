@@ -28,7 +28,7 @@ pub struct Run {
     #[arg(long, env = "CONTAINER_IMAGE", value_parser = image, value_name = "CONTAINER_IMAGE")]
     container_image: String,
     /// The Varnish image of new clusters that name none
-    #[arg(long, env = "VARNISH_IMAGE", default_value = "varnish:9.0", value_parser = image, value_name = "VARNISH_IMAGE")]
+    #[arg(long, env = "VARNISH_IMAGE", default_value = Platform::VARNISH_IMAGE, value_parser = image, value_name = "VARNISH_IMAGE")]
     varnish_image: String,
     /// The UID of cache pods: a number; "assigned" to leave it to the platform; or "auto", which is "assigned" on
     /// OpenShift and 1000 elsewhere
@@ -70,12 +70,15 @@ pub struct Run {
     /// The most retries of failed reconciles a second, all clusters together
     #[arg(long, env = "RETRIES_PER_SECOND", default_value_t = 20, value_parser = count())]
     retries_per_second: u16,
-    /// Accepted from the Go operator's deployments, with no effect: defaults and validation are in the CRD
-    #[arg(long, env = "WEBHOOKS_ENABLED", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
-    webhooks_enabled: Option<bool>,
-    /// Likewise
-    #[arg(long, env = "WEBHOOKS_PORT", default_value_t = 7340)]
+    /// Serve the admission webhook. Defaults and validation are in the CRD, and do not need it
+    #[arg(long, env = "WEBHOOKS_ENABLED", default_value = "false", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
+    webhooks_enabled: bool,
+    /// Its port
+    #[arg(long, env = "WEBHOOKS_PORT", default_value_t = 7340, value_parser = value_parser!(u16).range(1..))]
     webhooks_port: u16,
+    /// Its Service and Secret in NAMESPACE. Its configuration is NAME.NAMESPACE
+    #[arg(long, env = "WEBHOOKS_NAME", default_value = "varnish-operator-webhook", value_parser = namespace, value_name = "WEBHOOKS_NAME")]
+    webhooks_name: String,
     #[command(flatten)]
     logging: Logging,
 }
@@ -133,6 +136,9 @@ impl Run {
             health_port: self.health_port,
             retries_per_second: self.retries_per_second.into(),
             pod_user: self.pod_user,
+            webhook: self
+                .webhooks_enabled
+                .then(|| (Key::new(&self.namespace, &self.webhooks_name), self.webhooks_port)),
             work: reconcile::Settings {
                 workers: [self.cluster_workers, self.vcl_workers, self.backends_workers, self.status_workers]
                     .map(usize::from),

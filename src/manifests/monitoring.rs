@@ -3,27 +3,17 @@
 use super::{Manifest, selector, services};
 use crate::api::{
     Cluster, Key, Kind, Labels,
+    advice::{DEFAULT_INTERVAL, is_duration},
     names::{self, component},
 };
 use serde_json::{Value, json};
 use std::sync::LazyLock;
-
-pub const DEFAULT_INTERVAL: &str = "30s";
 
 static DASHBOARD: LazyLock<Value> =
     LazyLock::new(|| serde_json::from_str(include_str!("../../metrics/dashboards/cache.json")).expect("it is JSON"));
 
 fn key(cluster: &Cluster, namespace: &str, name: fn(&str) -> String) -> Key {
     Key::new(if namespace.is_empty() { cluster.namespace() } else { namespace }, &name(cluster.name()))
-}
-
-/// Whether Prometheus takes it: whole numbers with units, the largest first.
-pub fn is_duration(text: &str) -> bool {
-    let mut units = ["y", "w", "d", "h", "m", "s", "ms"].into_iter();
-    let mut given = text.split(|c: char| c.is_ascii_digit()).filter(|unit| !unit.is_empty());
-    text.starts_with(|c: char| c.is_ascii_digit())
-        && text.ends_with(char::is_alphabetic)
-        && given.all(|given| units.any(|unit| unit == given))
 }
 
 pub fn service_monitor(cluster: &Cluster) -> Option<Manifest> {

@@ -4,6 +4,7 @@ use super::{arguments, if_set, overlay, pod_selector, remove_nulls, services};
 use crate::api::{Cluster, digest, names, serving::Protocol, spec::PullPolicy};
 use serde_json::{Value, json};
 
+const INSTALLER: &str = "varnish-operator-install";
 const RUN_VOLUME: &str = "varnish-operator";
 const MEMBERS_VOLUME: &str = "varnish-operator-members";
 const TOKEN_VOLUME: &str = "varnish-operator-token";
@@ -19,6 +20,25 @@ pub struct Platform {
     pub varnish_image: String,
     /// Absent where the platform assigns one.
     pub user: Option<u32>,
+}
+
+impl Platform {
+    pub const VARNISH_IMAGE: &str = "varnish:9.0";
+    /// The user `varnish` of the official images.
+    pub const VARNISH_UID: u32 = 1000;
+}
+
+/// The one that has built `template`, if we have.
+pub fn platform_of(template: &Value, usual: &Platform) -> Option<Platform> {
+    let installer =
+        template["spec"]["initContainers"].as_array()?.iter().find(|container| container["name"] == INSTALLER)?;
+    let user = installer["securityContext"]["runAsUser"].as_u64().and_then(|user| user.try_into().ok());
+    Some(Platform { operator_image: installer["image"].as_str()?.to_owned(), user, ..usual.clone() })
+}
+
+/// Taking the annotation for a restart off asks for nothing.
+pub fn has_new_inputs(before: &Cluster, after: &Cluster) -> bool {
+    inputs(before) != inputs(&Cluster { restart: after.restart.clone().or(before.restart.clone()), ..after.clone() })
 }
 
 /// A hash of all that the user has a say in. While it stays the same, pods do not restart. Anything added here
@@ -148,7 +168,7 @@ fn container_port(name: &str, number: u16) -> Value {
 
 fn installer(cluster: &Cluster, platform: &Platform) -> Value {
     json!({
-        "name": "varnish-operator-install",
+        "name": INSTALLER,
         "image": platform.operator_image,
         "args": ["install-agent", names::RUN_DIR],
         "volumeMounts": [mount(RUN_VOLUME, names::RUN_DIR, false)],

@@ -7,11 +7,13 @@ mod status;
 mod vcl;
 mod worker;
 
+pub use cluster::{PRUNED, Wanted, is_outdated};
+pub use vcl::grant;
 pub use worker::{Settings, lead, reconcile};
 
 use crate::{
     api::{
-        Cluster, Key, Kind, Labels, Pod, PodLabels, exchange,
+        Labels, Pod, PodLabels, exchange,
         status::{GroupStatus, Problem, Status, VclStatus, Verdict},
     },
     manifests::pod::Platform,
@@ -93,25 +95,11 @@ fn some_of<T: ToString>(items: &[T]) -> String {
     if items.len() > 3 { format!("{shown} and {} more", items.len() - 3) } else { shown }
 }
 
-fn selector_text(labels: &Labels) -> String {
+pub fn selector_text(labels: &Labels) -> String {
     PodLabels::new(labels).as_str().to_owned()
 }
 
 /// What the agent of `pod` has written into `reports`.
-fn report_of(reports: &serde_json::Value, pod: &Pod) -> Option<exchange::Report> {
+pub fn report_of(reports: &serde_json::Value, pod: &Pod) -> Option<exchange::Report> {
     exchange::decode(reports["data"][&pod.cache.as_ref()?.uid].as_str()?).ok()
-}
-
-impl Context {
-    /// One of the cluster's published ConfigMaps, if it is the cluster's.
-    fn published(&self, cluster: &Cluster, key: &Key) -> Option<(u64, serde_json::Value)> {
-        let owned = self.cache.owned(Kind::ConfigMap, key).filter(|owned| owned.owner_uid == cluster.uid)?;
-        Some((owned.version, owned.object()))
-    }
-
-    /// The document in one of them. One that does not parse counts as absent, and is written anew.
-    fn document<T: serde::de::DeserializeOwned>(&self, cluster: &Cluster, name: impl Fn(&str) -> String) -> Option<T> {
-        let (_, object) = self.published(cluster, &cluster.child(name))?;
-        exchange::decode(object["data"][exchange::DOCUMENT].as_str()?).ok()
-    }
 }

@@ -2,11 +2,14 @@
 
 use prometheus::{
     Histogram, HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, IntGaugeVec, Opts, TextEncoder,
-    core::Collector, exponential_buckets,
+    core::{Collector, Desc},
+    exponential_buckets,
 };
 use std::sync::LazyLock;
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(Metrics::new);
+
+static DESCRIPTIONS: parking_lot::Mutex<Vec<Desc>> = parking_lot::Mutex::new(Vec::new());
 
 pub struct Metrics {
     reconcile_duration: HistogramVec,
@@ -18,6 +21,7 @@ pub struct Metrics {
     pub leader: IntGauge,
     pub terms: IntCounter,
     pub clusters: IntGauge,
+    pub conditions: IntGaugeVec,
     pub api_requests: IntCounterVec,
     pub api_duration: HistogramVec,
     pub watch_restarts: IntCounterVec,
@@ -35,7 +39,13 @@ pub struct ReconcilerMetrics {
 pub fn register<C: Collector + Clone + 'static>(metric: prometheus::Result<C>) -> C {
     let metric = metric.expect("its name and labels are valid");
     prometheus::register(Box::new(metric.clone())).expect("it is registered once");
+    DESCRIPTIONS.lock().extend(metric.desc().into_iter().cloned());
     metric
+}
+
+/// Of those that were registered since the last call. The registry tells only of those with a value.
+pub fn take_descriptions() -> Vec<Desc> {
+    std::mem::take(&mut DESCRIPTIONS.lock())
 }
 
 /// The default registry, in Prometheus' text format.
@@ -74,7 +84,11 @@ impl Metrics {
                 "Time from an event to the end of the reconcile that covered it, retries included.",
                 "reconciler",
             ),
-            reconciles: counters("reconciles_total", "Reconciles by outcome.", &["reconciler", "outcome"]),
+            reconciles: counters(
+                "reconciles_total",
+                "Reconciles by outcome: success, conflict, error, timeout, panic or deposed.",
+                &["reconciler", "outcome"],
+            ),
             retries: counters("retries_total", "Failed reconciles that were put back with a backoff.", &["reconciler"]),
             queue_depth: register(IntGaugeVec::new(
                 opts("queue_depth", "Keys that wait for a worker."),
@@ -86,6 +100,10 @@ impl Metrics {
                 "Times that this replica won the Lease.",
             ))),
             clusters: register(IntGauge::with_opts(opts("clusters", "VarnishClusters that this replica sees."))),
+            conditions: register(IntGaugeVec::new(
+                opts("unmet_conditions", "Clusters whose condition is false, by its reason."),
+                &["condition", "reason"],
+            )),
             api_requests: counters(
                 "api_requests_total",
                 "Requests to the API server.",

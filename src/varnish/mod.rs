@@ -1,4 +1,5 @@
 //! varnishd's own interfaces: the admin protocol, and the counters.
 
 pub mod admin;
+pub mod compile;
 pub mod counters;

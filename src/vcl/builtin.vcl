@@ -22,6 +22,9 @@ sub invalidation_pattern {
 # Every ban tests the object alone, so the lurker can work it off.
 sub invalidation {
     unset req.http.X-Varnish-Tags;
+    std.collect(req.http.Cache-Tags);
+    std.collect(req.http.Purge-Cache-Tags);
+    std.collect(req.http.xkey);
     set req.http.X-Varnish-Scope = "";
     if (req.http.X-Magento-Tags-Pattern) {
         set req.http.X-Varnish-Field = "X-Magento-Tags";
@@ -131,6 +134,12 @@ sub vcl_backend_response {
         return (abandon);
     }
 
+    # A ban sees only the first line of a header.
+    std.collect(beresp.http.Cache-Tags, ",");
+    std.collect(beresp.http.Purge-Cache-Tags, ",");
+    std.collect(beresp.http.X-Cache-Tags, ",");
+    std.collect(beresp.http.X-Magento-Tags, ",");
+    std.collect(beresp.http.xkey, ",");
     set beresp.http.X-Varnish-Url = bereq.url;
     set beresp.http.X-Varnish-Host = bereq.http.Host;
 

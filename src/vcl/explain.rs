@@ -11,6 +11,18 @@ use std::collections::HashSet;
 /// The shortest piece of a Secret that is recognised. Shorter values, and words of them, are recognised whole.
 const PIECE: usize = 4;
 
+const ACL_HINT: &str = "Since Varnish 7.0 an ACL entry such as \"10.1.2.3\"/16 is an error. Write the network's own \
+                        address, or declare the ACL as `acl NAME -pedantic {`.";
+
+/// varnishd's words on a VCL that it has refused, less those that it always says.
+pub fn without_noise(text: &str) -> String {
+    let noise = ["Message from VCC-compiler", "Running VCC-compiler failed", "VCL compilation failed"];
+    let lines =
+        text.lines().filter(|line| !line.trim().is_empty() && !noise.iter().any(|noise| line.starts_with(noise)));
+    let hint = text.contains("Non-zero bits in masked part").then_some(ACL_HINT);
+    hint.into_iter().chain(lines).collect::<Vec<_>>().join("\n")
+}
+
 pub fn explain(message: &str, source: &Source, supply: &Supply<'_>) -> String {
     let text = render_unmasked(source, supply).map(|rendered| rendered.files).unwrap_or_default();
     let mask = Mask::new(&text, source, supply);
@@ -95,7 +107,7 @@ mod tests {
     fn explained(message: &str, template: &str, secret: &str) -> String {
         let source = Source::example(&[("main.vcl.tmpl", template), ("plain.vcl", "")]);
         let secrets = [("db".into(), [("key".into(), secret.into())].into())].into();
-        explain(message, &source, &Supply { secrets: &secrets, ..Supply::example(&Default::default()) })
+        explain(message, &source, &crate::vcl::samples::supply(&Default::default(), &secrets, false))
     }
 
     #[test]

@@ -7,12 +7,13 @@ mod declared;
 mod explain;
 mod reads;
 mod render;
+pub mod samples;
 mod source;
 mod supplied;
 pub mod template;
 
 pub use declared::declared_backends;
-pub use explain::explain;
+pub use explain::{explain, without_noise};
 pub use reads::is_copy;
 pub use render::{Rendered, Supply, render, vmod_probe};
 pub use source::{BUILTIN_ENTRYPOINT, Files, INVALID_CONFIG_MAP, Source, parse_template, without_bom};

@@ -30,24 +30,6 @@ pub struct Supply<'a> {
     pub draining: bool,
 }
 
-#[cfg(test)]
-impl<'a> Supply<'a> {
-    pub fn example(backends: &'a Backends) -> Self {
-        static NONE: Secrets = Secrets::new();
-        let (members_dir, vcl_dir) = (Path::new("/m"), Path::new("/etc/varnish"));
-        Self {
-            backends,
-            own_node: "a",
-            vmod: None,
-            members_dir,
-            vcl_dir,
-            secrets: &NONE,
-            invalidation_port: 1,
-            draining: false,
-        }
-    }
-}
-
 pub struct Rendered {
     pub files: Files,
     pub mode: Mode,
@@ -112,8 +94,9 @@ mod tests {
     use super::*;
 
     fn rendered(files: &[(&str, &str)], vmod: Option<&str>) -> Rendered {
+        let secrets = Secrets::new();
         let backends = crate::api::exchange::decode(include_str!("../../tests/data/format-1/backends.json")).unwrap();
-        let supply = Supply { vmod: vmod.map(Path::new), ..Supply::example(&backends) };
+        let supply = Supply { vmod: vmod.map(Path::new), ..crate::vcl::samples::supply(&backends, &secrets, false) };
         render(&Source::example(files), &supply).unwrap()
     }
 
@@ -129,7 +112,7 @@ mod tests {
         assert_eq!((own.mode, own.follows_backends, text(&own, "backends.vcl")), (Mode::Template, true, "8080"));
         let live = rendered(&[INCLUDE], Some("/v.so"));
         assert_eq!((live.mode, live.follows_backends), (Mode::Live, false));
-        assert!(text(&live, "backends.vcl").contains("\"/m/default.json\""));
+        assert!(text(&live, "backends.vcl").contains("/members/default.json\""));
         let generated = rendered(&[INCLUDE], None);
         assert_eq!((generated.mode, generated.follows_backends), (Mode::Generated, true));
         assert!(text(&generated, "backends.vcl").contains("\"fd00::7\""));

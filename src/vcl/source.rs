@@ -8,8 +8,6 @@ use std::collections::BTreeMap;
 
 pub const BUILTIN_ENTRYPOINT: &str = "entrypoint.vcl";
 pub const INVALID_CONFIG_MAP: &str = "InvalidVCLConfigMap";
-/// They go into an annotation, since the user's files may fill the data; and Kubernetes allows 256 KiB of those.
-const MAX_INPUTS: usize = 128 << 10;
 const TEMPLATE_SUFFIX: &str = ".tmpl";
 
 pub type Files = BTreeMap<String, Vec<u8>>;
@@ -31,6 +29,13 @@ impl Source {
         let text = config_map.data.into_iter().flatten().map(|(name, text)| (name, text.into_bytes()));
         let binary = config_map.binary_data.into_iter().flatten().map(|(name, bytes)| (name, bytes.0));
         Self { entrypoint: entrypoint.to_owned(), files: text.chain(binary).collect(), inputs }
+    }
+
+    /// Of a ConfigMap that the API server may not have seen yet.
+    pub fn of_json(entrypoint: &str, inputs: Inputs, config_map: &Value) -> Result<Self, String> {
+        let fields = json!({"data": config_map["data"], "binaryData": config_map["binaryData"]});
+        let config_map = serde_path_to_error::deserialize(fields).map_err(|error| error.to_string())?;
+        Ok(Self::of_config_map(entrypoint, inputs, config_map))
     }
 
     /// The fields of a ConfigMap with these files, and no byte more: the user's may be at the size limit.
@@ -57,15 +62,21 @@ impl Source {
     }
 
     pub fn check(&self) -> Result<(), Problem> {
-        if let Some(size) = self.inputs.to_json().map(|json| json.len()).filter(|size| *size > MAX_INPUTS) {
-            let message = format!("spec.vcl.values has {size} bytes as JSON, and the limit is {MAX_INPUTS}");
-            return Err(Problem::new("ValuesTooLarge", message));
-        }
+        self.inputs.check()?;
         if !self.provides(&self.entrypoint) {
             let keys = self.files.keys().map(String::as_str).collect::<Vec<_>>().join(", ");
             let entrypoint = &self.entrypoint;
             return Err(invalid(format!("there is no key {entrypoint} or {entrypoint}.tmpl; the keys are: {keys}")));
         }
+        self.check_files()
+    }
+
+    pub fn has_templates(&self) -> bool {
+        self.files.keys().any(|name| output_name(name) != name)
+    }
+
+    /// What does not depend on a cluster.
+    pub fn check_files(&self) -> Result<(), Problem> {
         for (name, bytes) in &self.files {
             let output = output_name(name);
             // Names with two dots in front are ours.

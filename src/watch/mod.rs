@@ -18,15 +18,15 @@ pub mod tap;
 
 pub use object::{Object, parse_or_default};
 pub use owned::Owned;
-pub use projections::{ClusterRecord, Node, Presence};
+pub use projections::{ClusterRecord, Node, Presence, pod_of};
 pub use store::{Entry, Store};
 
 use crate::{
     api::{
-        Cluster, Key, Kind, LabelSelector, Labels, Pod, names,
+        Cluster, Key, Kind, LabelSelector, Labels, Pod, exchange, names,
         service::{Service, Slice},
     },
-    queue::{Bus, Priority, Topic},
+    queue::{Backoff, Bus, Priority, RetryLimit, Topic},
     telemetry::metrics::METRICS,
 };
 use dashmap::DashSet;
@@ -92,6 +92,19 @@ impl Cache {
             scope,
             service_monitors_served: AtomicBool::new(false),
             forbidden: DashSet::new(),
+        }
+    }
+
+    /// One that nothing watches for, to be filled by [`Self::load`].
+    pub fn detached(service_monitors_served: bool) -> Self {
+        let bus = Bus::new(Backoff { first: Duration::ZERO, longest: Duration::ZERO }, RetryLimit::new(1, 1));
+        Self { service_monitors_served: service_monitors_served.into(), ..Self::new(bus, Scope::default()) }
+    }
+
+    pub fn load(&self, kind: Kind, object: &serde_json::Value) {
+        if let Ok(object) = Object::of(object) {
+            (kind == Kind::Service).then(|| self.services.put(&object, Origin::Reply));
+            self.absorb(kind, &object.key(), Some(&object), 0);
         }
     }
 
@@ -247,6 +260,26 @@ impl Cache {
         let mut slices = self.slices.find(term::refers_to(Kind::Service, service));
         slices.retain(|slice| slice.service == *service);
         slices
+    }
+
+    /// One of the cluster's published ConfigMaps, if it is the cluster's.
+    pub fn published(&self, cluster: &Cluster, key: &Key) -> Option<(u64, serde_json::Value)> {
+        let owned = self.owned(Kind::ConfigMap, key).filter(|owned| owned.owner_uid == cluster.uid)?;
+        Some((owned.version, owned.object()))
+    }
+
+    /// The document in one of them. One that does not parse counts as absent, and is written anew.
+    pub fn document<T: serde::de::DeserializeOwned>(
+        &self,
+        cluster: &Cluster,
+        name: impl Fn(&str) -> String,
+    ) -> Option<T> {
+        let (_, object) = self.published(cluster, &cluster.child(name))?;
+        exchange::decode(object["data"][exchange::DOCUMENT].as_str()?).ok()
+    }
+
+    pub fn users_of_config_map(&self, key: &Key) -> Vec<Arc<Entry<ClusterRecord>>> {
+        self.clusters.find(term::refers_to(Kind::ConfigMap, key))
     }
 
     /// Sorted by ordinal.

@@ -20,6 +20,7 @@ pub struct Object {
     pub subjects: Raw,
     pub endpoints: Raw,
     pub ports: Raw,
+    pub webhooks: Raw,
 }
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -59,6 +60,10 @@ pub struct Manager {
 }
 
 impl Object {
+    pub fn of(value: &serde_json::Value) -> serde_json::Result<Self> {
+        serde_json::from_str(&value.to_string())
+    }
+
     pub fn key(&self) -> Key {
         Key::new(&self.metadata.namespace, &self.metadata.name)
     }

@@ -68,8 +68,8 @@ pub struct ClusterRecord {
     pub status: Status,
 }
 
-impl Projection for ClusterRecord {
-    fn project(_: Kind, object: &Object) -> Option<Self> {
+impl ClusterRecord {
+    pub fn of(object: &Object) -> Self {
         let metadata = &object.metadata;
         let mut spec = serde_json::Deserializer::from_str(object.spec.as_ref().map_or("{}", |spec| spec.get()));
         let parsed = serde_path_to_error::deserialize(&mut spec).map_err(|error| {
@@ -78,7 +78,7 @@ impl Projection for ClusterRecord {
             let cause = cause.rsplit_once(" at line ").map_or(&*cause, |(cause, _)| cause);
             format!("{}: {cause}", format!("spec.{}", error.path()).trim_end_matches('.'))
         });
-        Some(Self {
+        Self {
             uid: metadata.uid.clone(),
             generation: metadata.generation,
             deleting: metadata.deletion_timestamp.is_some(),
@@ -95,7 +95,13 @@ impl Projection for ClusterRecord {
                 spec,
             }),
             status: parse_or_default(&object.status),
-        })
+        }
+    }
+}
+
+impl Projection for ClusterRecord {
+    fn project(_: Kind, object: &Object) -> Option<Self> {
+        Some(Self::of(object))
     }
 
     fn terms(&self) -> Vec<Term> {
@@ -213,6 +219,10 @@ impl PodStatus {
             Some(format!("container {} is in {}", stuck.name, stuck.state.waiting.reason))
         })
     }
+}
+
+pub fn pod_of(object: &Object) -> Option<Pod> {
+    Pod::project(Kind::Pod, object)
 }
 
 impl Projection for Pod {

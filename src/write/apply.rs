@@ -55,7 +55,7 @@ impl Writer {
                 patch["metadata"]["annotations"][names::APPLIED] = applied;
                 self.patch(kind, &key, live.version, patch).await?
             }
-            Some(live) if let Some(ports) = renumbered_ports(live, &manifest) => {
+            Some(live) if let Some(ports) = renumbered_ports(&live.object(), &manifest.body) => {
                 self.patch(kind, &key, live.version, json!({"spec": {"ports": ports}})).await?;
                 return Err(Error::Conflict);
             }
@@ -132,16 +132,16 @@ impl Writer {
 
 /// A Service's ports with our numbers, if one of ours has another. An apply merges ports by number, so it would
 /// add a second one of the same name.
-fn renumbered_ports(live: &Owned, manifest: &Manifest) -> Option<Value> {
-    let wanted = manifest.body["spec"]["ports"].as_array()?;
-    let before = live.object()["spec"]["ports"].take();
+pub fn renumbered_ports(live: &Value, manifest: &Value) -> Option<Value> {
+    let wanted = manifest["spec"]["ports"].as_array()?;
+    let before = &live["spec"]["ports"];
     let mut ports = before.clone();
     for port in ports.as_array_mut()? {
         if let Some(ours) = wanted.iter().find(|ours| ours["name"] == port["name"]) {
             port["port"] = ours["port"].clone();
         }
     }
-    (ports != before).then_some(ports)
+    (ports != *before).then_some(ports)
 }
 
 fn unite(into: &mut Value, fields: &Value) {

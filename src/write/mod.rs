@@ -8,6 +8,7 @@ mod compare;
 mod status;
 mod throttle;
 
+pub use apply::renumbered_ports;
 pub use compare::covers;
 use throttle::Throttle;
 

@@ -1019,7 +1019,9 @@ spec:
                       - HTTPS
                       type: string
                     secretNames:
-                      description: Secrets of type kubernetes.io/tls. The first serves the names that no other has.
+                      description: >-
+                        Secrets of type kubernetes.io/tls. The first also serves clients that name no
+                        host.
                       items:
                         maxLength: 253
                         pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$

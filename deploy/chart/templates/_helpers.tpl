@@ -35,3 +35,8 @@ roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ index . 1 }}, name: {{ i
 subjects:
   - {kind: ServiceAccount, name: {{ $root.Release.Name | quote }}, namespace: {{ $root.Release.Namespace | quote }}}
 {{- end }}
+
+{{/* Not empty if the webhook is installed, which takes a cluster-wide right. */}}
+{{- define "webhook" -}}
+{{- if and (dig "webhook" "enabled" true .Values.AsMap) (not .Values.rolesOnly) }}true{{ end }}
+{{- end }}

@@ -53,6 +53,10 @@ spec:
             - {name: WATCH_NODES, value: {{ not .Values.rolesOnly | quote }}}
             - {name: CLUSTER_SELECTOR, value: {{ quote .Values.clusterSelector }}}
             - {name: LEASE_NAME, value: {{ include "lease" . }}}
+            {{- if include "webhook" . }}
+            - {name: WEBHOOKS_ENABLED, value: "true"}
+            - {name: WEBHOOKS_NAME, value: {{ .Release.Name }}-webhook}
+            {{- end }}
             - {name: LOGLEVEL, value: {{ quote .Values.logLevel }}}
             - {name: LOGFORMAT, value: {{ quote .Values.logFormat }}}
             {{- range $name, $value := .Values.env }}
@@ -61,6 +65,9 @@ spec:
           ports:
             - {name: metrics, containerPort: {{ .Values.env.METRICS_PORT | default 8329 }}}
             - {name: health, containerPort: {{ .Values.env.HEALTH_PORT | default 8234 }}}
+            {{- if include "webhook" . }}
+            - {name: webhook, containerPort: {{ .Values.env.WEBHOOKS_PORT | default 7340 }}}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: health}
             periodSeconds: 2

@@ -43,3 +43,15 @@ data:
   varnish-operator.json: {{ toJson $dashboard | quote }}
 {{- end }}
 {{- end }}
+{{- with .Values.monitoring.prometheusRule }}
+{{- if .enabled }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ $.Release.Name | quote }}
+  namespace: {{ .namespace | default $.Release.Namespace | quote }}
+  labels: {{ toJson .labels }}
+spec: {{ $.Files.Get "alerts.yaml" | fromYaml | toJson }}
+{{- end }}
+{{- end }}

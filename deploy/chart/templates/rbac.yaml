@@ -1,21 +1,4 @@
 {{- $name := print .Release.Name "." .Release.Namespace -}}
-{{- /* What the operator may do in the namespaces that it works in. docs/security.md has the reasons. */ -}}
-{{- define "rules" }}
-rules:
-  - {apiGroups: [caching.ibm.com], resources: [varnishclusters], verbs: [get, list, watch, patch]}
-  - {apiGroups: [caching.ibm.com], resources: [varnishclusters/status], verbs: [patch]}
-  - {apiGroups: [caching.ibm.com], resources: [varnishclusters/finalizers], verbs: [update]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [events], verbs: [create]}
-  - {apiGroups: [""], resources: [secrets, serviceaccounts], verbs: [get, list, watch, create, patch]}
-  - {apiGroups: [apps], resources: [statefulsets], verbs: [get, list, watch, create, patch]}
-  - {apiGroups: [""], resources: [configmaps, services], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [rbac.authorization.k8s.io], resources: [roles, rolebindings], verbs: [get, list, watch, create, patch, delete]}
-  - {apiGroups: [monitoring.coreos.com], resources: [servicemonitors], verbs: [get, list, watch, create, patch, delete]}
-{{- end -}}
 apiVersion: v1
 kind: ServiceAccount
 metadata: {{- include "metadata" . | nindent 2 }}
@@ -27,7 +10,7 @@ kind: Role
 metadata:
   name: {{ $name }}
   namespace: {{ quote . }}
-{{- include "rules" . }}
+rules: {{- $.Files.Get "rules.yaml" | fromYamlArray | toYaml | nindent 2 }}
 ---
 {{ include "binding" (list $ "Role" $name .) }}
 {{- end }}
@@ -37,7 +20,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: {{ $name }}
-{{- include "rules" . }}
+rules: {{- $.Files.Get "rules.yaml" | fromYamlArray | toYaml | nindent 2 }}
 {{- range .Values.watchNamespaces | default (list "") }}
 ---
 {{ include "binding" (list $ "ClusterRole" $name .) }}

@@ -49,6 +49,10 @@ impl Judge {
         self.comparison.is_some() || self.has_tripped()
     }
 
+    pub fn runs_new(&self) -> bool {
+        self.window.is_some() && !self.wants_old()
+    }
+
     fn has_tripped(&self) -> bool {
         self.judgement.is_some_and(|it| matches!(it.outcome, Outcome::Tripped | Outcome::Crashed))
     }
@@ -107,6 +111,8 @@ impl Judge {
             (true, Some(_)) => self.find(Outcome::Tripped),
             (true, None) => {
                 self.strike = Some((self.new, self.old));
+                // What has passed before must not be promoted now.
+                self.judgement.is_some().then(|| self.find(Outcome::TooLittleTraffic));
                 self.start_over(now);
             }
             (false, _) if is_over => self.end_window(now),
@@ -128,17 +134,15 @@ impl Judge {
 
     fn end_window(&mut self, now: Instant) {
         self.window = Some(now);
-        let lacks_comparison = self.new.exceeds(self.old, &self.limits) && self.old.requests < self.least();
-        if self.new.requests >= self.least() && !lacks_comparison {
-            self.strike = None;
+        let (is_doubtful, has_passed) =
+            (self.new.exceeds(self.old, &self.limits), self.judgement.is_some_and(|it| it.outcome == Outcome::Passed));
+        // It has had its second chance, and has served.
+        self.strike.take_if(|_| !is_doubtful && self.new.requests >= SUSPICIOUS);
+        if self.new.requests >= self.least() && !is_doubtful && self.strike.is_none() {
             // The report must not change with each window of a long pause.
-            if self.judgement.is_none_or(|it| it.outcome != Outcome::Passed) {
-                self.find(Outcome::Passed);
-            }
+            (!has_passed).then(|| self.find(Outcome::Passed));
             self.start_over(now);
-        } else if self.strike.is_some() {
-            self.find(Outcome::Tripped);
-        } else if self.judgement.is_none_or(|it| it.outcome != Outcome::Passed) {
+        } else if is_doubtful || !has_passed {
             self.find(Outcome::TooLittleTraffic);
         }
     }
@@ -158,7 +162,7 @@ impl Judge {
 mod tests {
     use super::*;
 
-    /// Plays `rate` requests a second until the first judgement. `fails` gets whether the new revision is active and
+    /// Plays `rate` requests a second until a judgement that ends the wait. `fails` gets whether the new revision is active and
     /// the seconds so far, and gives the chance of a failure. Returns the judgement and its second.
     fn play(rate: f64, seed: u64, fails: impl Fn(bool, f64) -> f64) -> (Judgement, f64) {
         let (mut judge, start, mut random) =
@@ -170,7 +174,9 @@ mod tests {
                 judge.count(is_new, random.f64() < fails(is_new, second), Duration::ZERO);
             }
             judge.advance(start + Duration::from_secs_f64(second));
-            if let Some(judgement) = judge.judgement {
+            let holds =
+                |it: &Judgement| it.outcome == Outcome::TooLittleTraffic && it.new.exceeds(it.old, &Guard::default());
+            if let Some(judgement) = judge.judgement.filter(|it| !holds(it)) {
                 return (judgement, second);
             }
         }
@@ -192,8 +198,8 @@ mod tests {
 
     #[test]
     fn a_failing_revision_trips_it_at_any_rate_and_fails_few_requests() {
-        assert_eq!(outcomes(&[2.0, 30.0, 5000.0], |is_new, _| f64::from(is_new)), [Outcome::Tripped]);
-        assert_eq!(outcomes(&[500.0, 5000.0], |is_new, _| if is_new { 0.2 } else { 0.02 }), [Outcome::Tripped]);
+        assert_eq!(outcomes(&[0.4, 2.0, 30.0, 5000.0], |is_new, _| f64::from(is_new)), [Outcome::Tripped]);
+        assert_eq!(outcomes(&[30.0, 5000.0], |is_new, _| if is_new { 0.3 } else { 0.02 }), [Outcome::Tripped]);
         let (judgement, second) = play(1000.0, 0, |is_new, _| f64::from(is_new));
         assert!(judgement.new.failed <= 2 * SUSPICIOUS && second < 1.1, "{judgement:?} at {second}");
     }
@@ -213,12 +219,9 @@ mod tests {
     }
 
     #[test]
-    fn too_little_traffic_is_said_so_with_what_of_it_failed() {
+    fn too_little_traffic_is_said_so_also_after_a_short_outage() {
         assert_eq!(outcomes(&[0.0, 2.0], |_, _| 0.0), [Outcome::TooLittleTraffic]);
-        let (judgement, _) = play(0.4, 0, |is_new, _| f64::from(is_new));
-        assert!(
-            judgement.outcome == Outcome::TooLittleTraffic && judgement.new.exceeds(judgement.old, &Guard::default())
-        );
+        assert_eq!(outcomes(&[3.0], |_, second| f64::from(second < 1.7)), [Outcome::TooLittleTraffic]);
     }
 
     #[test]

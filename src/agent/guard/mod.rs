@@ -1,4 +1,5 @@
-//! Watches a revision on trial. Varnish counts no statuses, so varnishncsa runs for as long as the trial does.
+//! Watches a revision on trial. Varnish counts no statuses, so varnishlog runs for as long as the trial does.
+//! varnishncsa would leave out a request that ends in too many restarts.
 
 mod judge;
 
@@ -20,8 +21,9 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 /// Clients' requests, and the fetches whose failure no client sees.
-const QUERY: &str = "ReqStart or Begin ~ bgfetch";
-const FORMAT: &str = "%{VSL:VCL_use}x %s %D %{VSL:VCL_Error}x";
+const QUERY: &str = "RespStatus or Begin ~ bgfetch";
+const RECORDS: [&str; 6] =
+    ["-i", "VCL_use,RespStatus,BerespStatus,VCL_Error", "-I", "Timestamp:^(Resp|Error):", "-I", "Link:restart$"];
 
 pub struct Trial {
     pub revision: RevisionId,
@@ -72,17 +74,18 @@ async fn watch_requests(
     mut notices: mpsc::UnboundedReceiver<Notice>,
     standing: watch::Sender<Standing>,
 ) {
-    let mut command = layout.log_reader("varnishncsa");
-    command.args(["-t", "off", "-c", "-b", "-q", QUERY, "-F", FORMAT]).stdout(Stdio::piped()).stderr(Stdio::null());
-    let mut process = command.spawn().inspect_err(|error| tracing::warn!(%error, "cannot run varnishncsa")).ok();
+    let mut command = layout.log_reader("varnishlog");
+    command.args(["-t", "off", "-c", "-b", "-q", QUERY]).args(RECORDS).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut process = command.spawn().inspect_err(|error| tracing::warn!(%error, "cannot run varnishlog")).ok();
     let mut lines =
         process.as_mut().and_then(|process| process.stdout.take()).map(|out| BufReader::new(out).split(b'\n'));
     let (mut judge, mut tick, prefix) =
         (Judge::new(limits), interval(Duration::from_millis(10)), revision.vcl_prefix());
+    let mut request = Request::default();
     loop {
         tokio::select! {
             Some(line) = async { Some(lines.as_mut()?.next_segment().await) } => match line {
-                Ok(Some(line)) => _ = count(&mut judge, &prefix, &String::from_utf8_lossy(&line)),
+                Ok(Some(line)) => request.read(&String::from_utf8_lossy(&line), &prefix, &mut judge),
                 _ => lines = None,
             },
             Some(notice) = notices.recv() => match notice {
@@ -103,12 +106,36 @@ async fn watch_requests(
     }
 }
 
-/// A piped request has no status, and peers' probes are no traffic.
-fn count(judge: &mut Judge, prefix: &str, line: &str) -> Option<()> {
-    let mut fields = line.splitn(4, ' ');
-    let is_new = fields.next()?.starts_with(prefix);
-    let status = fields.next()?.parse::<i32>().ok().filter(|status| *status != PEER_PROBE.1)?;
-    let took = Duration::from_micros(fields.next()?.parse().unwrap_or(0));
-    judge.count(is_new, (500..600).contains(&status) || fields.next()? != "-", took);
-    Some(())
+/// What the log has said of one request so far.
+#[derive(Default)]
+struct Request {
+    /// The log does not say after a restart.
+    is_new: Option<bool>,
+    status: Option<i32>,
+    has_error: bool,
+    goes_on: bool,
+    took: Duration,
+}
+
+impl Request {
+    /// A line such as `-   RespStatus     200`. An empty one ends the request.
+    fn read(&mut self, line: &str, prefix: &str, judge: &mut Judge) {
+        match line.split_whitespace().take(5).collect::<Vec<_>>()[..] {
+            [_, "VCL_use", name] => self.is_new = Some(name.starts_with(prefix)),
+            [_, "RespStatus" | "BerespStatus", status] => self.status = status.parse().ok(),
+            [_, "VCL_Error", ..] => self.has_error = true,
+            [_, "Link", ..] => self.goes_on = true,
+            [_, "Timestamp", _, _, seconds] => {
+                self.took = Duration::try_from_secs_f64(seconds.parse().unwrap_or(0.0)).unwrap_or_default()
+            }
+            [] => {
+                let Self { is_new, status, has_error, goes_on, took } = std::mem::take(self);
+                // Peers' probes are no traffic.
+                if let Some(status) = status.filter(|status| *status != PEER_PROBE.1 && !goes_on) {
+                    judge.count(is_new.unwrap_or(judge.runs_new()), has_error || (500..600).contains(&status), took);
+                }
+            }
+            _ => {}
+        }
+    }
 }

@@ -54,6 +54,10 @@ impl Varnish {
             }
             tries = if answers.len() > before { 0 } else { tries + u32::from(is_new) };
             if tries == TRIES {
+                // If it answers another request, this one is at fault, and not the load.
+                let (mut stream, mut answered) = (TcpStream::connect(self.address).await?, Vec::new());
+                timeout(TIMEOUT, exchange(&mut stream, &[Head::fence()], &mut answered)).await?;
+                answered.pop().ok_or_else(|| io::Error::other("varnishd drops its connections"))?;
                 tracing::warn!("varnishd closes the connection on an invalidation; going on with the next");
                 answers.push(Answer { status: 502, reason: "varnishd has closed the connection".into() });
                 tries = 0;

@@ -3,7 +3,7 @@
 use super::{
     FLUSHES, Node,
     links::Link,
-    log::Extents,
+    log::{Extent, Extents},
     wire::{Call, Reply},
 };
 use crate::api::status::Problem;
@@ -14,14 +14,16 @@ use tokio::time::{Instant, sleep, timeout};
 const PERIOD: Duration = Duration::from_secs(1);
 /// For entries that are on their way to us.
 const DELIVERY: Duration = Duration::from_millis(100);
-/// A pod must start even if it cannot write its report.
-const LONGEST_JOIN: Duration = Duration::from_secs(5);
+/// A pod must start even if it cannot write its report, or reach a peer.
+const LONGEST_JOIN: Duration = Duration::from_secs(10);
 /// For a silent peer, whose log may go back further, before we give the cache up.
 const LONGEST_GAP: Duration = Duration::from_secs(30);
 /// How long the status tells of a flush.
 const TOLD_FOR: Duration = Duration::from_secs(3600);
 const PART: &str = "invalidation";
 
+/// The longest of each origin's logs.
+type Ends<'a> = BTreeMap<&'a String, &'a Extent>;
 type Heard = Vec<(Arc<Link>, Extents)>;
 
 #[derive(Default)]
@@ -33,47 +35,56 @@ struct Memory {
 impl Node {
     pub(super) async fn stay_current(&self) {
         // Of two pods that start at once, the one whose report is later has seen the other's by then.
-        let mut roster = self.inputs.roster.clone();
+        let (mut roster, start) = (self.inputs.roster.clone(), Instant::now());
         _ = timeout(LONGEST_JOIN, roster.wait_for(|it| it.iter().any(|it| it.contains_key(&self.me.uid))))
             .await
             .map(drop);
         let mut memory = Memory::default();
         loop {
-            if let Err(error) = self.round(&mut memory).await {
-                tracing::warn!(%error, "cannot catch up on invalidations yet");
+            let is_late = start.elapsed() >= LONGEST_JOIN;
+            let round = self.round(&mut memory, is_late).await;
+            if round
+                .inspect_err(|error| tracing::warn!(%error, "cannot catch up on invalidations yet"))
+                .unwrap_or(false)
+                || is_late
+            {
+                self.inputs.health.send_if_modified(|health| !std::mem::replace(&mut health.has_joined, true));
             }
-            self.inputs.health.send_if_modified(|health| !std::mem::replace(&mut health.has_joined, true));
             if memory.flushed_at.take_if(|at| at.elapsed() > TOLD_FOR).is_some() {
                 super::Health::tell(&self.inputs.health, PART, None);
             }
-            _ = timeout(PERIOD, self.is_behind.notified()).await;
+            let pause = if self.inputs.health.borrow().has_joined { PERIOD } else { DELIVERY };
+            _ = timeout(pause, self.is_behind.notified()).await;
         }
     }
 
-    async fn round(&self, memory: &mut Memory) -> io::Result<()> {
+    /// Returns whether this pod is known to lack nothing.
+    async fn round(&self, memory: &mut Memory, is_late: bool) -> io::Result<bool> {
         let (links, hello) = (self.links(), Call::Hello(self.me.clone()));
         let ask = async |link: &Arc<Link>| match self.call(link, &hello).await {
             Ok(Reply::Extents(extents)) => Some((link.clone(), extents)),
             _ => None,
         };
         let heard: Heard = join_all(links.iter().map(ask)).await.into_iter().flatten().collect();
-        let mut ends = BTreeMap::<&str, u64>::new();
-        // A log with no entries matters only to one that we have never had: its origin is gone, or says the same itself.
-        let is_new = !self.logs.lock().has_joined();
-        for (origin, extent) in heard.iter().flat_map(|(_, extents)| extents).filter(|(_, it)| is_new || !it.is_empty())
-        {
-            ends.entry(origin).and_modify(|end| *end = extent.end.max(*end)).or_insert(extent.end);
+        if heard.is_empty() && !links.is_empty() && !is_late {
+            return Ok(false);
         }
-        if is_new {
-            return self.skip_to(&ends).and_then(|()| self.logs.lock().join());
+        let mut all: Vec<_> = heard.iter().flat_map(|(_, extents)| extents).collect();
+        all.sort_by_key(|(_, extent)| extent.numbers.end);
+        let mut ends: Ends<'_> = all.into_iter().collect();
+        if !self.logs.lock().has_joined() {
+            return self.skip_to(&ends).and_then(|()| self.logs.lock().join()).map(|()| true);
         }
 
-        let is_missing = |origin: &&str, end: &mut u64| self.logs.lock().next(origin) < *end;
+        let is_missing = |origin: &&String, theirs: &mut &Extent| match self.logs.lock().extent(origin) {
+            Some(ours) => ours.numbers.end < theirs.numbers.end,
+            None => theirs.numbers.end > 0 && !theirs.may_be_forgotten(),
+        };
         ends.retain(is_missing);
         if !ends.is_empty() {
             sleep(DELIVERY).await;
-            for (origin, end) in &ends {
-                self.fetch(origin, *end, &heard).await?;
+            for (origin, theirs) in &ends {
+                self.fetch(origin, theirs.numbers.end, &heard).await?;
             }
             ends.retain(is_missing);
         }
@@ -88,20 +99,22 @@ impl Node {
         let mut logs = self.logs.lock();
         for (origin, ours) in logs.extents() {
             let is_gone = origin != self.me.uid && links.iter().all(|link| link.peer.uid != origin);
-            let has_all =
-                |(_, extents): &(_, Extents)| extents.get(&origin).is_none_or(|theirs| theirs.end >= ours.end);
+            let has_all = |(_, extents): &(_, Extents)| {
+                extents.get(&origin).is_none_or(|theirs| theirs.numbers.end >= ours.numbers.end)
+            };
             if is_gone && has_heard_all && heard.iter().all(has_all) {
                 logs.let_expire(&origin)?;
             }
         }
-        Ok(())
+        Ok(memory.gap_since.is_none())
     }
 
     /// Up to `end`, or as far as some peer's log reaches back.
     async fn fetch(&self, origin: &str, end: u64, heard: &Heard) -> io::Result<()> {
         loop {
             let first = self.logs.lock().next(origin);
-            let holders = heard.iter().filter(|(_, extents)| extents.get(origin).is_some_and(|it| it.contains(&first)));
+            let holders =
+                heard.iter().filter(|(_, extents)| extents.get(origin).is_some_and(|it| it.numbers.contains(&first)));
             let Some((holder, _)) = fastrand::choice(holders.collect::<Vec<_>>()).filter(|_| first < end) else {
                 return Ok(());
             };
@@ -115,8 +128,9 @@ impl Node {
         }
     }
 
-    async fn flush(&self, ends: &BTreeMap<&str, u64>) -> io::Result<()> {
-        let missed: u64 = ends.iter().map(|(origin, end)| end.saturating_sub(self.logs.lock().next(origin))).sum();
+    async fn flush(&self, ends: &Ends<'_>) -> io::Result<()> {
+        let missed: u64 =
+            ends.iter().map(|(origin, it)| it.numbers.end.saturating_sub(self.logs.lock().next(origin))).sum();
         let ban = async { self.layout.admin().await?.run(&["ban", "obj.status", "!=", "0"]).await };
         ban.await.map_err(io::Error::other)?;
         self.skip_to(ends)?;
@@ -127,7 +141,7 @@ impl Node {
         Ok(())
     }
 
-    fn skip_to(&self, ends: &BTreeMap<&str, u64>) -> io::Result<()> {
-        ends.iter().try_for_each(|(origin, end)| self.logs.lock().append(origin, *end, &[]))
+    fn skip_to(&self, ends: &Ends<'_>) -> io::Result<()> {
+        ends.iter().try_for_each(|(origin, theirs)| self.logs.lock().skip(origin, theirs))
     }
 }

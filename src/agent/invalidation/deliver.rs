@@ -12,7 +12,7 @@ use futures::future::join_all;
 use std::{collections::BTreeMap, io};
 use tokio::{
     sync::{mpsc, oneshot},
-    time::timeout,
+    time::Instant,
 };
 
 /// By pod: its varnishd's answer, or why there is none yet.
@@ -20,7 +20,7 @@ pub type Delivery = BTreeMap<String, Result<Answer, String>>;
 
 pub struct Accepted {
     pub head: Head,
-    /// The error says why it is in no log, so that no pod will catch up on it.
+    /// After an error, no pod will catch up on it by itself.
     pub done: oneshot::Sender<Result<Delivery, String>>,
 }
 
@@ -53,18 +53,18 @@ impl Node {
 
     async fn deliver_batch(&self, heads: Vec<Head>) -> io::Result<Vec<(String, io::Result<Vec<Answer>>)>> {
         let (origin, first) = (&self.me.uid, self.logs.lock().next(&self.me.uid));
-        let mut own = answers(self.append(origin, first, &heads).await?);
+        let own = answers(self.append(origin, first, &heads).await?);
         // Only now: a pod that greets us later begins after these entries.
         let links = self.links();
         let append = Call::Append { origin: origin.clone(), first, heads };
-        let mut others = join_all(links.iter().map(|link| self.push(link, &append, first))).await;
+        let others = join_all(links.iter().map(|link| self.push(link, &append, first))).await;
         if let (Call::Append { heads, .. }, true) = (append, self.is_sharded() && !links.is_empty()) {
             let repeat = Call::Repeat(heads.clone());
-            let again =
-                links.iter().zip(&mut others).filter(|(_, answers)| answers.is_ok()).map(async |(link, answers)| {
-                    _ = self.call(link, &repeat).await.map_err(|error| *answers = Err(error));
-                });
-            _ = tokio::join!(self.repeat(&heads), join_all(again)).0.map_err(|error| own = Err(error));
+            let reached = links.iter().zip(&others).filter(|(_, answers)| answers.is_ok());
+            let (own, others) =
+                tokio::join!(self.repeat(&heads), join_all(reached.map(|(link, _)| self.call(link, &repeat))));
+            // Their logs are whole, so they would not catch up on this.
+            others.into_iter().try_fold(own.map(drop)?, |(), other| other.map(drop))?;
         }
         let outsiders = self
             .outsiders(&links)
@@ -81,22 +81,20 @@ impl Node {
             Reply::Behind { next } => next,
             other => return answers(other),
         };
-        let fill = async {
-            while next < first {
-                let heads = self.logs.lock().read(&self.me.uid, next)?;
-                let count = Some(heads.len() as u64)
-                    .filter(|count| *count > 0)
-                    .ok_or_else(|| io::Error::other("it is catching up"))?;
-                answers(
-                    self.call(link, &Call::Append { origin: self.me.uid.clone(), first: next, heads: heads.clone() })
-                        .await?,
-                )?;
-                self.have_repeated(heads, Some(link)).await;
-                next += count;
+        let deadline = Instant::now() + PATIENCE;
+        while next < first {
+            let heads = self.logs.lock().read(&self.me.uid, next)?;
+            if heads.is_empty() || Instant::now() > deadline {
+                return Err(io::Error::other("it is catching up"));
             }
-            answers(self.call(link, append).await?)
-        };
-        timeout(PATIENCE, fill).await.unwrap_or_else(|_| Err(io::Error::other("it is catching up")))
+            answers(
+                self.call(link, &Call::Append { origin: self.me.uid.clone(), first: next, heads: heads.clone() })
+                    .await?,
+            )?;
+            next += heads.len() as u64;
+            self.have_repeated(heads, Some(link)).await;
+        }
+        answers(self.call(link, append).await?)
     }
 
     /// With sharding, once a pod has applied them late: others may have refilled from it meanwhile.

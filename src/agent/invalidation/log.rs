@@ -5,6 +5,7 @@
 //! the numbers stand.
 
 use super::{BATCH_BYTES, head::Head};
+use serde::{Deserialize, Serialize};
 use std::{
     collections::BTreeMap,
     fs::{self, File},
@@ -12,18 +13,32 @@ use std::{
     ops::Range,
     os::unix::fs::FileExt,
     path::{Path, PathBuf},
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 /// Memory holds the offset of one entry in so many.
 const STRIDE: u64 = 16;
 const JOINED: &str = "joined";
-/// For the log of a pod that is gone, and then for its number. A peer that still lists the log must not look ahead.
+/// For the log of a pod that is gone, and then for its number, which tells a pod that was cut off what it lacks.
 const KEEP_ENTRIES: Duration = Duration::from_secs(600);
 const KEEP_NUMBER: Duration = Duration::from_secs(86_400);
 
-/// The numbers of the entries that are kept, by origin.
-pub type Extents = BTreeMap<String, Range<u64>>;
+/// By origin.
+pub type Extents = BTreeMap<String, Extent>;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Extent {
+    /// Of the entries that are kept.
+    pub numbers: Range<u64>,
+    /// Of the last one. It passes on to new pods, so that all pods forget an origin at about the same time.
+    pub age: Duration,
+}
+
+impl Extent {
+    pub fn may_be_forgotten(&self) -> bool {
+        self.age > KEEP_NUMBER - Duration::from_secs(3600)
+    }
+}
 
 pub struct Logs {
     dir: PathBuf,
@@ -92,10 +107,24 @@ impl Logs {
 
     /// A log with no entries is listed too: a new pod must know where its numbers stand.
     pub fn extents(&self) -> Extents {
-        let extent = |(origin, segments): (&String, &Vec<Segment>)| {
-            Some((origin.clone(), segments.first()?.numbers.start..self.next(origin)))
-        };
-        self.origins.iter().filter_map(extent).collect()
+        self.origins.keys().filter_map(|origin| Some((origin.clone(), self.extent(origin)?))).collect()
+    }
+
+    pub fn extent(&self, origin: &str) -> Option<Extent> {
+        let segments = self.origins.get(origin)?;
+        let age = segments.last()?.file.metadata().and_then(|it| it.modified()).ok()?.elapsed().unwrap_or_default();
+        Some(Extent { numbers: segments.first()?.numbers.start..self.next(origin), age })
+    }
+
+    /// As if it had applied all of `theirs`.
+    pub fn skip(&mut self, origin: &str, theirs: &Extent) -> io::Result<()> {
+        if theirs.numbers.end > self.next(origin) {
+            self.append(origin, theirs.numbers.end, &[])?;
+            self.origins[origin][0]
+                .file
+                .set_modified(SystemTime::now().checked_sub(theirs.age).unwrap_or(SystemTime::UNIX_EPOCH))?;
+        }
+        Ok(())
     }
 
     /// Leaves out what it has. After a gap, it forgets what came before.
@@ -137,12 +166,10 @@ impl Logs {
 
     /// For an origin that is gone, once every pod has all of its entries.
     pub fn let_expire(&mut self, origin: &str) -> io::Result<()> {
-        let Some(last) = self.origins.get(origin).and_then(|segments| segments.last()) else { return Ok(()) };
-        let (age, next) = (last.file.metadata()?.modified()?.elapsed().unwrap_or_default(), last.numbers.end);
-        let has_entries = self.origins[origin].iter().any(|segment| segment.bytes > 0);
-        if age > if has_entries { KEEP_ENTRIES } else { KEEP_NUMBER } {
+        let is_due = |it: &Extent| it.age > if it.numbers.is_empty() { KEEP_NUMBER } else { KEEP_ENTRIES };
+        if let Some(extent) = self.extent(origin).filter(is_due) {
             self.origins.remove(origin).into_iter().flatten().try_for_each(|segment| fs::remove_file(segment.path))?;
-            has_entries.then(|| self.append(origin, next, &[])).transpose()?;
+            (!extent.numbers.is_empty()).then(|| self.skip(origin, &extent)).transpose()?;
         }
         Ok(())
     }
@@ -166,7 +193,7 @@ mod tests {
         logs.origins["a"][1].file.write_all_at(b"a very long line, cut short", 500).unwrap();
         let mut logs = Logs::open(dir.path(), 1000).unwrap();
         logs.append("a", 200, &heads(200..201)).unwrap();
-        assert_eq!(Logs::open(dir.path(), 1000).unwrap().extents(), [("a".into(), 100..201)].into());
+        assert_eq!(Logs::open(dir.path(), 1000).unwrap().extents()["a"].numbers, 100..201);
         let read = |first| logs.read("a", first).unwrap();
         assert_eq!([read(99), read(100), read(183), read(201)], [vec![], heads(100..150), heads(183..201), vec![]]);
     }
@@ -178,11 +205,11 @@ mod tests {
         logs.append("a", 0, &heads(0..5)).unwrap();
         logs.append("a", 9, &heads(9..10)).unwrap();
         logs.let_expire("a").unwrap();
-        assert_eq!(logs.extents()["a"], 9..10);
+        assert_eq!(logs.extents()["a"].numbers, 9..10);
+        logs.origins["a"][0].file.set_modified(std::time::UNIX_EPOCH).unwrap();
         for expected in [Some(10..10), None] {
-            logs.origins["a"][0].file.set_modified(std::time::UNIX_EPOCH).unwrap();
             logs.let_expire("a").unwrap();
-            assert_eq!(Logs::open(dir.path(), 500).unwrap().extents().remove("a"), expected);
+            assert_eq!(Logs::open(dir.path(), 500).unwrap().extent("a").map(|it| it.numbers), expected);
         }
         assert!(logs.append("../a", 0, &[]).is_err());
     }

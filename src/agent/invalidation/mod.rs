@@ -18,17 +18,15 @@ mod wire;
 
 pub use links::Roster;
 
-use super::{CurrentBackends, CurrentSettings, Health, Identity, Layout};
-use crate::telemetry::{http, metrics::register};
+use super::{
+    CurrentBackends, CurrentSettings, Health, Identity, Layout,
+    metrics::{FLUSHES, RESULTS},
+};
+use crate::telemetry::http;
 use anyhow::Context;
 use apply::{Answer, Varnish};
 use head::Head;
-use prometheus::{IntCounter, IntCounterVec, opts};
-use std::{
-    io,
-    sync::{Arc, LazyLock},
-    time::Duration,
-};
+use std::{io, sync::Arc, time::Duration};
 use tokio::{
     sync::{Mutex, Notify, mpsc, watch},
     time::timeout,
@@ -39,19 +37,6 @@ use wire::{Call, Reply};
 const PATIENCE: Duration = Duration::from_secs(2);
 /// Of a batch, which may be one head longer.
 const BATCH_BYTES: usize = 64 << 10;
-
-static RESULTS: LazyLock<IntCounterVec> = LazyLock::new(|| {
-    register(IntCounterVec::new(
-        opts!("varnish_invalidations_total", "Requests to this pod's invalidation port."),
-        &["result"],
-    ))
-});
-static FLUSHES: LazyLock<IntCounter> = LazyLock::new(|| {
-    register(IntCounter::new(
-        "varnish_invalidation_flushes_total",
-        "Times that this pod was too far behind and emptied its cache.",
-    ))
-});
 
 pub struct Inputs {
     pub roster: watch::Receiver<Option<Roster>>,
@@ -85,7 +70,6 @@ pub async fn serve(layout: &Layout, identity: &Identity, inputs: Inputs) -> anyh
         logs: logs.into(),
         is_behind: Notify::new(),
     });
-    LazyLock::force(&FLUSHES);
     let (queue, accepted) = mpsc::channel(gate::MAX_WAITING);
     tokio::join!(
         gate::serve(callers, node.clone(), queue),

@@ -163,7 +163,8 @@ impl Loader {
         let mut failure = None;
         for choice in &choices {
             let Err(problem) = self.try_revision(admin, choice, &backends, Purpose::Serve).await? else { break };
-            failure.get_or_insert(Failure { revision: choice.id.clone(), problem });
+            let may_pass = choice.secrets.is_err() || self.rejections.get(&choice.id).is_some_and(Rejection::may_pass);
+            failure.get_or_insert(Failure { revision: choice.id.clone(), problem, may_pass });
             // Stale backends are a smaller step back than another VCL.
             let has_it = |loaded: &Option<Loaded>| loaded.as_ref().is_some_and(|loaded| loaded.choice.id == choice.id);
             if (has_it(&self.active) || has_it(&self.standby)) && admin.child_runs().await? {
@@ -211,7 +212,7 @@ impl Loader {
                 Ok(Err(refusal)) => refusal,
                 // It may have taken the whole container down, as by the memory that its compile needs.
                 Err(error @ Error::Io(_)) if is_untried => {
-                    self.reject(id, status::CHILD_DIED, "", &rendered);
+                    self.reject(id, status::CHILD_DIED, ["", ""], &rendered);
                     return Err(error);
                 }
                 Err(error) => return Err(error),
@@ -222,13 +223,14 @@ impl Loader {
                 self.renderings.clear();
                 continue;
             }
-            let explain = move |source: &Source, supply: &Supply<'_>| Ok(vcl::explain(&text, source, supply));
-            let text = self.with_supply(choice, backends, explain).await.unwrap_or_default();
-            return Ok(Err(self.reject(id, status, &text, &rendered)));
+            let words = vcl::without_noise(&text);
+            let explain = move |source: &Source, supply: &Supply<'_>| Ok(vcl::explain(&words, source, supply));
+            let shown = self.with_supply(choice, backends, explain).await.unwrap_or_default();
+            return Ok(Err(self.reject(id, status, [&text, &shown], &rendered)));
         }
     }
 
-    fn reject(&mut self, id: &RevisionId, status: u16, text: &str, rendered: &Rendered) -> Problem {
+    fn reject(&mut self, id: &RevisionId, status: u16, text: [&str; 2], rendered: &Rendered) -> Problem {
         let rejection = Rejection::new(status, text, &rendered.digest, self.rejections.get(id));
         let problem = rejection.problem.clone();
         tracing::error!(revision = %id, "the VCL does not load: {}", problem.message);

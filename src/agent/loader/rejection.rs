@@ -7,9 +7,6 @@ use tokio::time::Instant;
 const BACKOFF: Backoff = Backoff { first: Duration::from_secs(1), longest: Duration::from_secs(60) };
 /// It may wait for a file or a server, but more often it is just wrong.
 const ATTEMPTS_AT_VCL_INIT: u32 = 6;
-const ACL_HINT: &str = "Since Varnish 7.0 an ACL entry such as \"10.1.2.3\"/16 is an error. Write the network's own \
-                        address, or declare the ACL as `acl NAME -pedantic {`.";
-
 pub struct Rejection {
     pub problem: Problem,
     digest: String,
@@ -19,18 +16,15 @@ pub struct Rejection {
 }
 
 impl Rejection {
-    pub fn new(code: u16, text: &str, digest: &str, earlier: Option<&Self>) -> Self {
+    /// `text` is varnishd's own, and `shown` is that with no Secret in it.
+    pub fn new(code: u16, [text, shown]: [&str; 2], digest: &str, earlier: Option<&Self>) -> Self {
         let attempts = 1 + earlier.filter(|earlier| earlier.digest == digest).map_or(0, |earlier| earlier.attempts);
         let crashes = u32::from(code == status::CHILD_DIED) + earlier.map_or(0, |earlier| earlier.crashes);
         // The status is the same for a typo and for a host that does not resolve yet, so here the words decide.
         let is_mistake = (code == status::PARAMETER && text.contains("VCC-compiler") && !text.contains("resolve"))
             || (text.contains("Failed initialization") && attempts >= ATTEMPTS_AT_VCL_INIT);
-        let noise = ["Message from VCC-compiler", "Running VCC-compiler failed", "VCL compilation failed"];
-        let lines =
-            text.lines().filter(|line| !line.trim().is_empty() && !noise.iter().any(|noise| line.starts_with(noise)));
-        let hint = text.contains("Non-zero bits in masked part").then_some(ACL_HINT);
         let crash = (code == status::CHILD_DIED).then_some("varnishd's child process died while it loaded the VCL.");
-        let message = hint.into_iter().chain(crash).chain(lines).collect::<Vec<_>>().join("\n");
+        let message = crash.into_iter().chain(shown.lines()).collect::<Vec<_>>().join("\n");
         Self {
             problem: Problem::new(
                 if code == status::PARAMETER { "VCLCompilationError" } else { "ReloadError" },
@@ -41,6 +35,10 @@ impl Rejection {
             crashes,
             retry_at: (!is_mistake).then(|| Instant::now() + BACKOFF.delay(attempts)),
         }
+    }
+
+    pub fn may_pass(&self) -> bool {
+        self.retry_at.is_some() && self.crashes == 0
     }
 
     /// Whether a rendering with this digest is not worth a load now. One crash may be chance; after a second,
@@ -57,7 +55,7 @@ mod tests {
 
     async fn is_retried(code: u16, text: &str, times: usize) -> bool {
         let rejection =
-            (0..times).fold(None, |earlier, _| Some(Rejection::new(code, text, "a", earlier.as_ref()))).unwrap();
+            (0..times).fold(None, |earlier, _| Some(Rejection::new(code, [text, ""], "a", earlier.as_ref()))).unwrap();
         assert!(rejection.stands("a", true));
         tokio::time::sleep(BACKOFF.longest).await;
         !rejection.stands("a", true)

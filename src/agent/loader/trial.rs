@@ -35,7 +35,9 @@ impl Loader {
         let mut choices = wanted.revisions.clone();
         let wants_old = self.trial.as_mut().map(|trial| trial.standing.borrow_and_update().wants_old);
         let is_untried = |id: &RevisionId| !self.renderings.contains_key(id);
-        if wants_old.is_some_and(|wants_old| wants_old || is_untried(&choices[1].id)) {
+        if wants_old == Some(true)
+            || (wanted.attempt != 0 && choices.get(1).is_some_and(|stable| is_untried(&stable.id)))
+        {
             choices.swap(0, 1);
         }
         choices

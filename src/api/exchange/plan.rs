@@ -107,6 +107,8 @@ pub enum Halt {
     Pod {
         pod: String,
         problem: Problem,
+        #[serde(rename = "mayPass")]
+        may_pass: bool,
     },
     Guard {
         finding: String,

@@ -61,7 +61,7 @@ pub struct Judgement {
 pub enum Outcome {
     Passed,
     TooLittleTraffic,
-    /// varnishncsa does not run, or the last good revision is not there to compare with.
+    /// varnishlog does not run, or the last good revision is not there to compare with.
     Blind,
     Tripped,
     Crashed,
@@ -106,6 +106,9 @@ pub struct Lookup {
 pub struct Failure {
     pub revision: RevisionId,
     pub problem: Problem,
+    /// It will be tried again, which harms no pod.
+    #[serde(default, rename = "mayPass", skip_serializing_if = "is_default")]
+    pub may_pass: bool,
 }
 
 /// How backends get into the VCL.

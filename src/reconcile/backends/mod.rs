@@ -31,7 +31,7 @@ pub async fn reconcile(context: &Context, cluster: &Cluster) -> write::Result<Fi
     let cache_pods = cache.cache_pods(cluster);
     let findings = findings::findings(&found, &reports(context, cluster, &found, &cache_pods));
 
-    let root = context.document::<Backends>(cluster, names::backends);
+    let root = context.cache.document::<Backends>(cluster, names::backends);
     // Not being able to look is no reason to empty a list, or to shorten it.
     for blind in found.iter_mut().filter(|found| !found.unwatched.is_empty()) {
         if let Some(earlier) = root.as_ref().and_then(|root| earlier_group(context, cluster, root, blind.name)) {
@@ -61,7 +61,7 @@ pub async fn reconcile(context: &Context, cluster: &Cluster) -> write::Result<Fi
 }
 
 fn earlier_group(context: &Context, cluster: &Cluster, root: &Backends, name: &str) -> Option<Group> {
-    let part = |number| context.document::<Backends>(cluster, |name| names::backends_part(name, number));
+    let part = |number| context.cache.document::<Backends>(cluster, |name| names::backends_part(name, number));
     let pieces: Vec<_> = (1..=root.parts.min(MAX_PARTS)).map(part).collect();
     parts::join(root, |number| pieces.get(number - 1)?.as_ref())?.groups.remove(name)
 }
@@ -69,7 +69,7 @@ fn earlier_group(context: &Context, cluster: &Cluster, root: &Backends, name: &s
 /// Those of ready pods first. Only a pod knows what a DNS name gives, and whether its Varnish has TLS.
 fn reports(context: &Context, cluster: &Cluster, found: &[Found<'_>], pods: &[Arc<Entry<Pod>>]) -> Vec<Report> {
     let needs_them = |found: &Found<'_>| !found.policy.hosts.is_empty() || found.policy.tuning.connection.tls.is_some();
-    let stored = found.iter().any(needs_them).then(|| context.published(cluster, &cluster.child(names::reports)));
+    let stored = found.iter().any(needs_them).then(|| context.cache.published(cluster, &cluster.child(names::reports)));
     let Some((_, stored)) = stored.flatten() else { return Vec::new() };
     let (ready, others): (Vec<_>, Vec<_>) = pods.iter().filter(|pod| !pod.leaving).partition(|pod| pod.ready);
     ready.into_iter().chain(others).filter_map(|pod| report_of(&stored, pod)).collect()
@@ -89,7 +89,15 @@ fn whole(cache: &Cache, cluster: &Cluster, found: Vec<Found<'_>>, cache_pods: &[
     let groups = found.into_iter().map(group).collect();
     let callers = cluster.caller_selectors().flat_map(|selector| cache.select_pods(cluster.namespace(), selector));
     // A finished pod's address may be another's by now.
-    let callers: BTreeSet<_> = callers.filter(|pod| pod.ready || !pod.leaving).filter_map(|pod| pod.ip).collect();
+    let mut callers: BTreeSet<_> = callers.filter(|pod| pod.ready || !pod.leaving).filter_map(|pod| pod.ip).collect();
+    let behind_one_address =
+        cluster.groups().filter(|(_, group)| group.service.as_ref().is_some_and(|it| it.use_cluster_ip));
+    for slice in behind_one_address
+        .filter_map(|(_, group)| group.service_key(cluster.namespace()))
+        .flat_map(|key| cache.slices_of(&key))
+    {
+        callers.extend(slice.endpoints.iter().filter(|endpoint| endpoint.pod.is_some()).map(|endpoint| endpoint.ip));
+    }
     Backends {
         parts: 0,
         groups,

@@ -1,4 +1,4 @@
-//! The conditions `Ready` and `PodsUpToDate`, and warnings about the spec.
+//! The conditions `Ready` and `PodsUpToDate`.
 
 use super::updates::is_outdated;
 use crate::{
@@ -7,7 +7,7 @@ use crate::{
         spec::UpdateType,
         status::{Problem, Verdict},
     },
-    manifests::{monitoring, workload::Held},
+    manifests::workload::Held,
     reconcile::some_of,
 };
 
@@ -66,33 +66,4 @@ pub fn up_to_date(cluster: &Cluster, held: Option<Held>, pods: &[&Pod], update_r
         }
         None => Verdict::Waiting("Updating", format!("still to be replaced: {}", some_of(&outdated))),
     }
-}
-
-pub fn about_spec(cluster: &Cluster) -> Vec<Problem> {
-    let varnish = &cluster.spec.varnish;
-    // The Go operator stores its defaults in the spec, so a pull policy or empty resources are no sign of intent.
-    let exporter_resources = varnish.metrics_exporter.resources.as_ref().and_then(|resources| resources.0.as_object());
-    let fields = [
-        ("spec.varnish.controller.image", !varnish.controller.image.is_empty()),
-        ("spec.varnish.metricsExporter.image", !varnish.metrics_exporter.image.is_empty()),
-        ("spec.varnish.metricsExporter.resources", exporter_resources.is_some_and(|resources| !resources.is_empty())),
-    ];
-    let unused: Vec<_> = fields.into_iter().filter(|(_, set)| *set).map(|(field, _)| field).collect();
-    let unused = (!unused.is_empty()).then(|| {
-        Problem::new(
-            "UnusedFields",
-            format!("the agent runs from the Varnish image and serves the metrics; unused: {}", unused.join(", ")),
-        )
-    });
-
-    let interval = cluster.spec.monitoring.prometheus_service_monitor.as_ref().map(|monitor| &monitor.scrape_interval);
-    let interval =
-        interval.filter(|interval| !interval.is_empty() && !monitoring::is_duration(interval)).map(|interval| {
-            let message = format!(
-                "scrapeInterval {interval:?} is not a duration such as 1m30s; {} is used",
-                monitoring::DEFAULT_INTERVAL
-            );
-            Problem::new("InvalidScrapeInterval", message)
-        });
-    unused.into_iter().chain(interval).collect()
 }

@@ -5,28 +5,29 @@ mod overlay;
 mod secret;
 mod takeover;
 mod updates;
+mod wanted;
+
+pub use updates::is_outdated;
+pub use wanted::Wanted;
 
 use super::{Context, Fields, Findings, RECHECK, WorkloadFields, refusal, selector_text};
 use crate::{
     api::{
-        Cluster, Key, Kind, Pod,
+        Cluster, Key, Kind, Pod, advice,
         names::{self, component},
         status::{PODS_UP_TO_DATE, Problem, READY, Verdict},
     },
-    manifests::{
-        Manifest, access, arguments, monitoring, network, pod_selector, services,
-        workload::{self, Live},
-    },
+    manifests::{Manifest, access, arguments, pod_selector},
     telemetry::clock,
     watch::{ClusterRecord, Entry},
-    write::{self, covers},
+    write,
 };
 use futures::future::join_all;
 use serde_json::{Value, json};
 use std::{collections::HashSet, sync::Arc};
 
 /// What we delete when it is no longer wanted. Old pods may still mount a Secret, so those go with the cluster.
-const PRUNED: [&str; 8] = [
+pub const PRUNED: [&str; 8] = [
     component::NETWORK_POLICY,
     component::NO_CACHE_SERVICE,
     component::DISRUPTION_BUDGET,
@@ -42,27 +43,10 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     takeover::release_config_maps(context, &cluster.uid).await?;
     prune_abroad(context, &cluster.key, Some(&cluster.uid)).await?;
 
-    let pods = cache.cache_pods(cluster);
-    let live = cache.owned(Kind::StatefulSet, &cluster.child(names::stateful_set));
-    let object = live.as_ref().filter(|live| live.owner_uid == cluster.uid).map_or(Value::Null, |live| live.object());
-    let claims = workload::claim_templates(cluster);
-    let ours = live.as_ref().filter(|_| !object.is_null()).map(|live| Live {
-        object: &object,
-        autoscaled: live.autoscaled,
-        claims_match: covers(&object["spec"]["volumeClaimTemplates"], &claims)
-            && covers(&claims, &workload::stored_claim_templates(&object)),
-        pod_image: pods.first().and_then(|pod| pod.cache.as_ref()).map(|pod| &*pod.image),
-    });
-    let build = |is_refused| {
-        workload::stateful_set(cluster, &context.platform, ours.as_ref(), &record.status.default_image, is_refused)
-    };
-    let mut workload = build(false);
-    let wanted = &workload.stateful_set.body["spec"];
-    let desired = wanted["replicas"].as_u64().or(object["spec"]["replicas"].as_u64()).unwrap_or(0) as usize;
-    let selector = wanted["selector"]["matchLabels"].clone();
-    let taking_over = takeover::is_under_way(record, &object, &pods, desired);
-
-    let (needed, (optional, mut warnings)) = (needed(context, cluster, taking_over), optional(context, cluster));
+    let wanted = |is_refused| Wanted::of(cache, &context.platform, record, cluster, is_refused);
+    let Wanted { mut workload, needed, optional, mut warnings, replicas: desired, is_taking_over, mut live, pods } =
+        wanted(false);
+    let selector = workload.stateful_set.body["spec"]["selector"]["matchLabels"].clone();
     let mut kept: HashSet<_> =
         needed.iter().chain(&optional).map(|manifest| (manifest.kind, manifest.key.clone())).collect();
     kept.extend([(Kind::Role, cluster.child(names::role)), (Kind::RoleBinding, cluster.child(names::role_binding))]);
@@ -79,7 +63,7 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     let sound = problems.is_empty();
     let refused = overlay::check(context, cluster, &workload).await?;
     if refused.is_some() {
-        workload = build(true);
+        Wanted { workload, live, .. } = wanted(true);
         problems.extend(refused.clone().filter(|_| live.is_none()));
     }
     if problems.is_empty() || live.is_some() {
@@ -91,7 +75,7 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
             .into_iter()
             .filter(|owned| PRUNED.contains(&&*owned.component) && !kept.contains(&(owned.kind, owned.key.clone())));
         writer.prune(unwanted.collect::<Vec<_>>()).await?;
-        if !taking_over {
+        if !is_taking_over {
             lesser_problems.extend(takeover::finish(context, record).await?);
         }
     }
@@ -114,9 +98,8 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     // Only now, so that a fault around a dashboard holds no pod up.
     lesser_problems.extend(optional_problems?);
     let waits_for_user = !problems.is_empty() || !lesser_problems.is_empty() || refused.is_some();
-    warnings.extend(
-        lesser_problems.into_iter().chain(findings::about_spec(cluster)).chain(secret::missing(context, cluster)),
-    );
+    warnings
+        .extend(lesser_problems.into_iter().chain(advice::warnings(cluster)).chain(secret::missing(context, cluster)));
     let fields = WorkloadFields {
         replicas: views.len() as i32,
         ready_replicas: findings::serving(&views) as i32,
@@ -144,43 +127,6 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
         fields: Fields::Workload(fields),
         recheck: step.wait().into_iter().chain(waits_for_user.then_some(RECHECK)).min(),
     })
-}
-
-/// What the cache cannot do without.
-fn needed(context: &Context, cluster: &Cluster, taking_over: bool) -> Vec<Manifest> {
-    // The Go operator's Role stays as it is while its pods need it, and ours has another name until then.
-    let [role, binding] = [names::role, names::role_binding]
-        .map(|name| cluster.child(if taking_over { names::takeover_role } else { name }));
-    let mut needed = vec![
-        access::service_account(cluster),
-        access::role_binding(cluster, binding, &role),
-        access::role(cluster, role.clone(), &secret::still_needed(context, cluster, &role)),
-        services::headless(cluster),
-        services::cache(cluster),
-    ];
-    needed.extend(network::policy(cluster));
-    needed.extend(services::no_cache(cluster).into_iter().chain(workload::disruption_budget(cluster)));
-    needed
-}
-
-/// What it can, and why some of that is left out.
-fn optional(context: &Context, cluster: &Cluster) -> (Vec<Manifest>, Vec<Problem>) {
-    let mut optional = vec![services::invalidation(cluster)];
-    optional.extend(monitoring::dashboard(cluster));
-    for (name, group) in cluster.groups() {
-        let service = group.service_key(cluster.namespace()).and_then(|key| context.cache.services.get(&key));
-        let twins = services::twins(cluster, name, group, service.as_ref().map(|service| &service.value));
-        optional.extend(twins.into_iter().map(|twin| twin.manifest(cluster)));
-    }
-    let mut warnings = Vec::new();
-    match monitoring::service_monitor(cluster) {
-        Some(_) if !context.cache.service_monitors_served() => {
-            let message = "the ServiceMonitor will be created once the Prometheus Operator's CRD is installed";
-            warnings.push(Problem::new("ServiceMonitorKindNotFound", message));
-        }
-        monitor => optional.extend(monitor),
-    }
-    (optional, warnings)
 }
 
 async fn apply_all(context: &Context, manifests: Vec<Manifest>) -> write::Result<Vec<Problem>> {

@@ -2,7 +2,7 @@
 //! StatefulSet whose pods it then refuses, and a rolling update would have deleted one by then.
 
 use crate::{
-    api::{Cluster, Kind, status::Problem},
+    api::{Cluster, Kind, advice, status::Problem},
     manifests::workload::Workload,
     reconcile::{Context, refusal},
     write,
@@ -10,8 +10,9 @@ use crate::{
 use serde_json::json;
 
 pub async fn check(context: &Context, cluster: &Cluster, workload: &Workload) -> write::Result<Option<Problem>> {
-    if cluster.spec.pod_template.is_empty() || !workload.has_new_template {
-        return Ok(None);
+    let clash = advice::port_clash(cluster).filter(|_| workload.has_new_template);
+    if clash.is_some() || cluster.spec.pod_template.is_empty() || !workload.has_new_template {
+        return Ok(clash);
     }
     let (key, spec) = (&workload.stateful_set.key, &workload.stateful_set.body["spec"]);
     let mut pod = spec["template"].clone();

@@ -9,7 +9,7 @@ use crate::{
     },
     manifests::{Manifest, access},
     reconcile::Context,
-    watch::Owned,
+    watch::{Cache, Owned},
     write::{self, Error},
 };
 use ring::rand::{SecureRandom, SystemRandom};
@@ -61,12 +61,12 @@ pub async fn ensure_own(context: &Context, cluster: &Cluster, manifest: Manifest
 
 /// The Secrets of the last good revision, as far as the pods' Role has them already. Whoever can edit ConfigMaps can
 /// edit the plan, and must gain no Secret by that.
-pub fn still_needed(context: &Context, cluster: &Cluster, role: &Key) -> Vec<String> {
-    let plan = context.document::<Plan>(cluster, names::plan).unwrap_or_default();
+pub fn still_needed(cache: &Cache, cluster: &Cluster, role: &Key) -> Vec<String> {
+    let plan = cache.document::<Plan>(cluster, names::plan).unwrap_or_default();
     let mut needed =
         plan.stable.as_ref().and_then(|id| plan.revision(id)).map(|it| it.secrets.clone()).unwrap_or_default();
     needed.retain(|name| {
-        let role = context.cache.owned(Kind::Role, role).map(|role| role.object()).unwrap_or_default();
+        let role = cache.owned(Kind::Role, role).map(|role| role.object()).unwrap_or_default();
         let grants = |rule: &Value| {
             rule["resources"] == json!(["secrets"])
                 && rule["resourceNames"].as_array().is_some_and(|names| names.contains(&json!(name)))

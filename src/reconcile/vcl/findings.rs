@@ -43,7 +43,7 @@ pub fn findings(
         Verdict::Failed(Problem::new(&problem.reason, format!("{meanwhile}{}", problem.message)))
     };
     let has_our_pods = pods.is_empty() || pods.iter().any(|pod| !pod.pod.is_legacy());
-    let verdict = match (source_problem, plan.candidate.as_ref().filter(|_| plan.stable.is_some() && has_our_pods)) {
+    let verdict = match (source_problem, plan.candidate.as_ref().filter(|it| it.pods.is_some() && has_our_pods)) {
         (Some(problem), _) => failed(problem),
         (_, Some(candidate)) => progress::verdict(cluster, plan, candidate, settings, pods),
         _ if let Some(failure) = failure => failed(&failure.problem),
@@ -66,6 +66,14 @@ pub fn findings(
     };
 
     let mut warnings = warnings(reports());
+    let mut failures = reports().filter_map(|report| report.failure.as_ref());
+    if let Some(failure) = failures
+        .find(|it| Some(&it.revision) == plan.stable.as_ref() && (plan.candidate.is_some() || source_problem.is_some()))
+    {
+        let message =
+            format!("the last good revision no longer loads, so no new pod can start:\n{}", failure.problem.message);
+        warnings.push(Problem::new("LastGoodVCLFails", message));
+    }
     if cluster.spec.sharding.enabled && reports().any(|report| report.revision.is_some() && report.mode != Mode::Live) {
         let message = "sharding has no effect: it needs the vmod, and a VCL that includes the supplied backends.vcl";
         warnings.push(Problem::new("NotSharded", message));

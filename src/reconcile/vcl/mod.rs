@@ -17,7 +17,7 @@ use crate::{
         exchange::{Plan, Report, Settings},
         names,
         status::Problem,
-        vcl::Rollout,
+        vcl::{Request, Rollout},
     },
     manifests::published,
     telemetry::clock,
@@ -25,6 +25,8 @@ use crate::{
     write,
 };
 use serde_json::{Map, Value, json};
+
+pub use plan::grant;
 
 /// A cache pod that is not leaving, with its agent's report.
 struct Reporter<'a> {
@@ -41,8 +43,11 @@ impl Reporter<'_> {
 pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster: &Cluster) -> write::Result<Findings> {
     let (writer, status) = (&context.writer, &record.status);
     let slots = slots::slots(context, cluster);
-    let mut plan =
-        context.document(cluster, names::plan).or_else(|| slots::recovered_plan(&slots, status)).unwrap_or_default();
+    let mut plan = context
+        .cache
+        .document(cluster, names::plan)
+        .or_else(|| slots::recovered_plan(&slots, status))
+        .unwrap_or_default();
     let lost_latest = plan::forget_lost(&mut plan, |revision| {
         slots.iter().any(|slot| slot.key.name() == revision.object && slots::holds(slot, &revision.id))
     });
@@ -56,7 +61,7 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     let (granted, ignored) = grant_requests(cluster, &mut plan);
 
     let pods = context.cache.cache_pods(cluster);
-    let reports = context.published(cluster, &cluster.child(names::reports));
+    let reports = context.cache.published(cluster, &cluster.child(names::reports));
     let report = |pod: &Pod| report_of(&reports.as_ref()?.1, pod);
     let reporters: Vec<_> =
         pods.iter().filter(|pod| !pod.leaving).map(|pod| Reporter { pod, report: report(pod) }).collect();
@@ -98,8 +103,13 @@ fn grant_requests(cluster: &Cluster, plan: &mut Plan) -> (Map<String, Value>, Ve
     let (mut granted, mut ignored) = (Map::new(), Vec::new());
     for (request, id) in &cluster.requests {
         let name = request.annotation();
-        match plan::grant(plan, *request, id) {
-            Ok(()) => _ = granted.insert(name.into(), Value::Null),
+        let outcome = plan::grant(plan, *request, id);
+        // An abort that came too late must not lie in wait for the day that the revision comes back.
+        if outcome.is_ok() || *request == Request::Abort {
+            granted.insert(name.into(), Value::Null);
+        }
+        match outcome {
+            Ok(()) => tracing::info!(%id, "granted {name}"),
             Err(why) => {
                 ignored.push(Problem::new("RequestIgnored", format!("the annotation {name}={id} has no effect: {why}")))
             }

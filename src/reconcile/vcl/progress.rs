@@ -18,7 +18,6 @@ pub fn command(cluster: &Cluster, request: Request, id: &RevisionId) -> String {
     format!("kubectl -n {} annotate vc {} {}={id}", cluster.namespace(), cluster.name(), request.annotation())
 }
 
-/// For a plan that has a last good revision.
 pub fn verdict(
     cluster: &Cluster,
     plan: &Plan,
@@ -41,7 +40,7 @@ pub fn verdict(
     let step =
         progress.step.checked_sub(1).and_then(|at| settings.steps.get(at)).filter(|_| progress.paused_at.is_some());
     match &progress.halt {
-        Some(Halt::Pod { pod, problem }) => {
+        Some(Halt::Pod { pod, problem, .. }) => {
             failed(&problem.reason, format!("Revision {id} does not load on {pod}:\n{}", problem.message))
         }
         Some(Halt::Guard { finding }) => failed(

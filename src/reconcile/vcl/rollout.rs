@@ -3,7 +3,7 @@
 
 use super::{Reporter, plan};
 use crate::api::{
-    exchange::{Candidate, Halt, Judgement, Outcome, Plan, Progress, Report},
+    exchange::{Candidate, Failure, Halt, Judgement, Outcome, Plan, Progress, Report},
     feed::Span,
     names,
     vcl::{Guard, Rollout},
@@ -20,7 +20,9 @@ pub fn advance(plan: &mut Plan, settings: &Rollout, pods: &[Reporter<'_>], now: 
     let level = plan.revision(plan.newest()?)?.level;
     let skips_guard = plan.source.as_ref().is_some_and(|source| source.skips_guard);
     let candidate = plan.candidate.as_mut()?;
-    if plan.stable.is_none() {
+    let is_taken_back =
+        matches!(candidate.progress.halt, Some(Halt::Guard { .. } | Halt::User)) && !candidate.progress.hurried;
+    if plan.stable.is_none() && !is_taken_back {
         // With nothing to go back to, no pod has a reason to wait for another.
         (candidate.pods, candidate.guard, candidate.progress) = Default::default();
         let mut reports = pods.iter().filter_map(|pod| pod.report.as_ref());
@@ -74,8 +76,8 @@ fn runs(candidate: &Candidate, report: &Report) -> bool {
     report.revision.as_ref() == Some(&candidate.revision)
 }
 
-fn failure<'a>(candidate: &Candidate, report: &'a Report) -> Option<&'a crate::api::status::Problem> {
-    report.failure.as_ref().filter(|failure| failure.revision == candidate.revision).map(|failure| &failure.problem)
+fn failure<'a>(candidate: &Candidate, report: &'a Report) -> Option<&'a Failure> {
+    report.failure.as_ref().filter(|failure| failure.revision == candidate.revision)
 }
 
 /// The pods that are to try it and are there.
@@ -119,13 +121,19 @@ fn halt(candidate: &Candidate, pods: &[Reporter<'_>]) -> Option<Halt> {
         Some(Halt::Guard { finding })
     });
     let failed = chosen(candidate, pods).find_map(|pod| {
-        let problem = failure(candidate, report(candidate, pod)?)?.clone();
-        Some(Halt::Pod { pod: pod.name().to_owned(), problem })
+        let Failure { problem, may_pass, .. } = failure(candidate, report(candidate, pod)?)?.clone();
+        Some(Halt::Pod { pod: pod.name().to_owned(), problem, may_pass })
     });
     let has_loaded = |name: &str| {
         pods.iter().any(|pod| pod.name() == name && report(candidate, pod).is_some_and(|it| runs(candidate, it)))
     };
     match &candidate.progress.halt {
+        // Another pod can wait for it to pass as well.
+        Some(Halt::Pod { pod, may_pass: true, .. })
+            if pods.iter().all(|it| it.name() != pod || it.report.is_none()) =>
+        {
+            tripped.or(failed)
+        }
         Some(Halt::Pod { pod, .. }) if !has_loaded(pod) => tripped.or(failed).or(candidate.progress.halt.clone()),
         Some(Halt::Pod { .. }) | None => tripped.or(failed),
         final_word => final_word.clone(),
@@ -179,7 +187,7 @@ fn note(candidate: &Candidate, pods: &[Reporter<'_>], skips_guard: bool) -> Stri
             format!("the guard had too little traffic to judge it: {} requests", new.requests)
         }
         (None, None, Some(_)) => {
-            "the guard could not watch it: that takes varnishncsa, and a pod from this release".into()
+            "the guard could not watch it: that takes varnishlog, and a pod from this release".into()
         }
         _ => String::new(),
     }

@@ -87,11 +87,11 @@ impl Play {
         self.obey(Some(Outcome::Passed), 0)
     }
 
-    fn fail_to_load(&mut self, pod: usize) -> String {
+    fn fail_to_load(&mut self, pod: usize, may_pass: bool) -> String {
         let candidate = self.plan.candidate.as_ref().unwrap();
         self.pods[pod].1.attempt = candidate.attempt;
         self.pods[pod].1.failure =
-            Some(Failure { revision: candidate.revision.clone(), problem: Problem::new("", "") });
+            Some(Failure { revision: candidate.revision.clone(), problem: Problem::new("", ""), may_pass });
         self.wanted()
     }
 }
@@ -117,12 +117,29 @@ fn steps_have_counts_shares_and_pauses() {
 #[test]
 fn a_revision_that_does_not_load_stays_with_its_pod_even_when_that_dies_and_goes_on_if_the_fault_passes() {
     let mut play = Play::new(3, json!({}));
-    assert_eq!([play.edit("b"), play.fail_to_load(0)], ["baa", "baa"]);
+    assert_eq!([play.edit("b"), play.fail_to_load(0, false)], ["baa", "baa"]);
     let first = play.pods.remove(0);
     play.now += 1_000_000;
     assert_eq!(play.wanted(), "aa");
     play.pods.insert(0, first);
     assert_eq!(play.pass(), "bbb");
+}
+
+#[test]
+fn a_fault_that_may_pass_moves_on_when_its_pod_goes() {
+    let mut play = Play::new(3, json!({}));
+    assert_eq!([play.edit("b"), play.fail_to_load(0, true)], ["baa", "baa"]);
+    play.pods.remove(0);
+    assert_eq!(play.wanted(), "ba");
+}
+
+#[test]
+fn a_revision_that_was_taken_back_stays_so_when_the_last_good_one_is_lost() {
+    let mut play = Play::new(2, json!({}));
+    assert_eq!([play.edit("b"), play.obey(Some(Outcome::Tripped), 9)], ["ba", "aa"]);
+    plan::forget_lost(&mut play.plan, |revision| revision.object == "b");
+    play.advance();
+    assert_eq!(play.plan.wanted_by("0").count(), 0);
 }
 
 #[test]

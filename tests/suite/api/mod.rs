@@ -2,6 +2,7 @@
 //! tests write pods' status and agents' reports themselves.
 
 mod backends;
+mod commands;
 mod crd;
 mod groups;
 mod leadership;

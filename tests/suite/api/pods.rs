@@ -46,7 +46,9 @@ async fn an_overlay_reaches_pod_and_service_can_be_taken_off_and_one_that_is_ref
             (before.clone(), &json!(replicas))
         );
     }
-    kube.change_cluster(json!({"podTemplate": null, "serviceTemplate": {"spec": {"sessionAfinity": "None"}}})).await;
+    kube.change_cluster(json!({"podTemplate": null, "varnish": {"args": ["-a", "own=:6083,PROXY"]}})).await;
+    assert!(kube.expect("PodsUpToDate", "PortTaken").await.contains("6083") && template().await == before);
+    kube.change_cluster(json!({"varnish": null, "serviceTemplate": {"spec": {"sessionAfinity": "None"}}})).await;
     assert!(kube.expect("Ready", "RefusedByKubernetes").await.contains("sessionAfinity"));
     kube.change_cluster(json!({"serviceTemplate": null})).await;
     let after = template().await;

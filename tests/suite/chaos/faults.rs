@@ -281,7 +281,7 @@ async fn throttle(world: &mut World) {
     sleep(RETRY_AFTER + Duration::from_secs(1)).await;
     let refused = proxy.take_throttled();
     let pause = refused[0] + RETRY_AFTER / 3..refused[0] + RETRY_AFTER;
-    assert_eq!(refused.iter().filter(|at| pause.contains(at)).count(), 0);
+    assert_eq!(refused.iter().filter(|at| pause.contains(*at)).count(), 0);
 }
 
 /// While the leader's watches are behind.

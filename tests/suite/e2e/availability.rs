@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use std::{process::Stdio, time::Duration};
 
 #[tokio::test]
-async fn prometheus_finds_both_replicas_and_the_cache_pod_and_every_dashboard_query_has_data() {
+async fn prometheus_finds_both_replicas_and_the_cache_pod_and_every_query_of_dashboards_and_alerts_has_data() {
     let kube = Kube::shared().await;
     let (dir, port) = (tempfile::tempdir().unwrap(), free_port());
     // Prometheus runs beside the cluster here, and not in it.
@@ -39,7 +39,9 @@ async fn prometheus_finds_both_replicas_and_the_cache_pod_and_every_dashboard_qu
 
     kube.create_cluster(json!({})).await;
     kube.start_backend("a", json!({})).await;
-    kube.serving().await.get("/").await;
+    let site = kube.serving().await;
+    let load = site.load(Duration::from_millis(20));
+    site.get("/").await;
     eventually!(query("sum(up{job='varnish-operator'})").await, [2.0]);
     eventually!(query("sort(varnish_operator_leader)").await, [0.0, 1.0]);
     let p99 = "histogram_quantile(0.99, sum by (le, reconciler) (varnish_operator_reconcile_duration_seconds_bucket))";
@@ -59,6 +61,49 @@ async fn prometheus_finds_both_replicas_and_the_cache_pod_and_every_dashboard_qu
             eventually!((&expression, query(&expression).await), |answer| !answer.1.is_empty());
         }
     }
+
+    // Without its threshold, each has data; but for these, whose series exist only after a fault.
+    let quiet = ["VarnishOperatorReconcilesFail", "VarnishVCLIsNotApplied", "VarnishClusterHasNoBackends"];
+    let alerts: Value = serde_saphyr::from_str(include_str!("../../../metrics/alerts.yaml")).unwrap();
+    for alert in items(&alerts["groups"][0]["rules"]) {
+        let expression = text(&alert["expr"]).replace("absent(", "(");
+        let mut measure =
+            [" > ", " == "].iter().find_map(|sign| expression.rsplit_once(sign)).map_or(&*expression, |parts| parts.0);
+        if quiet.contains(&text(&alert["alert"])) {
+            measure = measure.split(['(', '{']).find(|word| word.starts_with("varnish_")).unwrap();
+            // Its family must exist, at least once a cluster is unwell.
+            _ = kube
+                .try_create("VarnishCluster", "unwell", crate::support::kube::cluster(json!({"replicas": 0})))
+                .await;
+        }
+        eventually!((measure, query(measure).await), |answer| !answer.1.is_empty());
+    }
+    load.assert_no_failure().await;
+
+    let replica = kube.operator().pod_site(&kube.leader().await, 8329).await;
+    for (port, site) in [
+        (8329, replica),
+        (8235, kube.pod_site("cache-varnish-0", 8235).await),
+        (9131, kube.pod_site("cache-varnish-0", 9131).await),
+    ] {
+        let ran = crate::support::command::run(
+            std::process::Command::new("promtool").args(["check", "metrics"]),
+            site.get("/metrics").await.body + "\n",
+        );
+        let is_about_a_name = |line: &&str| {
+            ["\"_total\" suffix", "abbreviated units", "should not include type", "\"_count\" suffix"]
+                .iter()
+                .any(|it| line.contains(it))
+        };
+        let complaints: Vec<_> = ran
+            .err
+            .lines()
+            .chain(ran.out.lines())
+            .filter(|line| !line.is_empty() && (port != 9131 || !is_about_a_name(line)))
+            .collect();
+        assert!(complaints.is_empty() && (ran.code == 0 || port == 9131), "{port}: {complaints:?}");
+    }
+    kube.delete("VarnishCluster", "unwell").await;
     kube.delete("VarnishCluster", "cache").await;
 }
 

@@ -5,27 +5,14 @@ mod groups;
 mod production;
 mod rollouts;
 mod serving;
+mod tools;
 mod updates;
 
-use crate::support::{http::Site, kube::Kube, setting, text};
+use crate::support::{http::Site, kube::Kube, text};
 use serde_json::json;
-use std::process::Command;
 use varnish_operator::leader::LEASE_NAME;
 
 impl Kube {
-    /// The error is what it printed.
-    async fn try_kubectl(&self, arguments: &[&str]) -> Result<String, String> {
-        let mut command = Command::new("kubectl");
-        command.env("KUBECONFIG", setting("TEST_KUBECONFIG")).args(["-n", &self.namespace]).args(arguments);
-        let output = tokio::process::Command::from(command).output().await.unwrap();
-        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into_owned());
-        if output.status.success() { Ok(stdout) } else { Err(stdout + &stderr) }
-    }
-
-    async fn kubectl(&self, arguments: &[&str]) -> String {
-        self.try_kubectl(arguments).await.unwrap()
-    }
-
     /// Runs a script in the Varnish container.
     async fn in_varnish(&self, pod: &str, script: &str) -> Result<String, String> {
         self.try_kubectl(&["exec", pod, "-c", "varnish", "--", "sh", "-c", script]).await

@@ -1,7 +1,11 @@
 //! What the layers and the benchmark share.
 
 use serde_json::Value;
-use std::time::Duration;
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+    time::Duration,
+};
 
 pub const DEADLINE: Duration = Duration::from_secs(90);
 
@@ -29,6 +33,7 @@ macro_rules! eventually {
 }
 
 pub mod audit;
+pub mod command;
 mod deployment;
 pub mod http;
 pub mod kube;
@@ -39,7 +44,7 @@ pub fn setting(name: &str) -> String {
 }
 
 pub fn signal(process: u32, name: &str) {
-    let sent = std::process::Command::new("kill").args([format!("-{name}"), process.to_string()]).status();
+    let sent = Command::new("kill").args([format!("-{name}"), process.to_string()]).status();
     assert!(sent.unwrap().success());
 }
 
@@ -81,7 +86,7 @@ pub fn metric(exposition: &str, prefix: &str) -> f64 {
 
 /// A self-signed certificate and its key. `unit` tells it from others.
 pub fn certificate(host: &str, unit: &str) -> [String; 2] {
-    let mut openssl = std::process::Command::new("openssl");
+    let mut openssl = Command::new("openssl");
     openssl.args("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout /dev/stdout -subj".split(' '));
     let output =
         openssl.arg(format!("/OU={unit}/CN={host}")).args(["-addext", &format!("subjectAltName=DNS:{host}")]).output();
@@ -98,4 +103,26 @@ pub async fn served_certificate(address: &str, host: &str) -> String {
         .stdin(std::process::Stdio::null());
     let shown = String::from_utf8_lossy(&openssl.output().await.unwrap().stdout).into_owned();
     shown.split_once("subject=/OU=").and_then(|(_, rest)| rest.split_once('/')).unwrap_or_default().0.to_owned()
+}
+
+/// A script that runs a program of the Varnish under test, through `VARNISH_RUNNER` if that is set.
+pub fn varnish_program(dir: &Path, program: &str) -> PathBuf {
+    let program = PathBuf::from(setting("VARNISHD")).parent().unwrap().with_file_name(program);
+    let script = dir.join(program.file_name().unwrap());
+    let text = format!(
+        "#!/bin/sh\nexec {} {} \"$@\"\n",
+        std::env::var("VARNISH_RUNNER").unwrap_or_default(),
+        program.display()
+    );
+    // Not written by this process, whose other threads' children could inherit the open file and make it busy.
+    assert!(
+        Command::new("sh")
+            .args(["-c", "printf %s \"$1\" >\"$0\" && chmod +x \"$0\""])
+            .arg(&script)
+            .arg(text)
+            .status()
+            .unwrap()
+            .success()
+    );
+    script
 }

@@ -40,9 +40,16 @@ async fn a_revision_that_fails_requests_is_taken_back_with_no_compile_and_the_ca
     let pod = CachePod::serving(&good, &[&a]).await;
     let before = pod.active_vcl();
     is_cached(&pod).await;
+    let after_restart = "sub vcl_recv { if (req.restarts == 0) { return (restart); } return (synth(503)); }";
     let caches_errors = "sub vcl_recv { unset req.http.cookie; } \
                          sub vcl_backend_response { set beresp.status = 500; set beresp.ttl = 1h; }";
-    for bad in [ANSWERS_503, "sub vcl_deliver { return (fail); }", caches_errors] {
+    for bad in [
+        ANSWERS_503,
+        "sub vcl_deliver { return (fail); }",
+        "sub vcl_recv { return (restart); }",
+        after_restart,
+        caches_errors,
+    ] {
         let judgement = pod.judgement(&live_vcl(bad), &good).await;
         assert_eq!((judgement.outcome, judgement.old.failed, pod.active_vcl()), (Outcome::Tripped, 0, before.clone()));
         assert!(is_cached(&pod).await && pod.site.get("/").await.status == 200);
@@ -106,9 +113,9 @@ async fn the_last_good_template_stands_by_with_fresh_backends_on_a_new_pod_and_a
 }
 
 #[tokio::test]
-async fn without_varnishncsa_the_guard_says_that_it_is_blind() {
+async fn without_varnishlog_the_guard_says_that_it_is_blind() {
     let (a, good) = (Origin::start("a").await, live_vcl(""));
     let pod = CachePod::serving(&good, &[&a]).await;
-    std::fs::remove_file(pod.layout.programs.join("varnishncsa")).unwrap();
+    std::fs::remove_file(pod.layout.programs.join("varnishlog")).unwrap();
     assert_eq!(pod.judgement(&live_vcl("# next"), &good).await.outcome, Outcome::Blind);
 }

@@ -104,7 +104,8 @@ async fn the_built_in_vcl_takes_what_each_cms_sends_on_every_pod_and_nothing_els
         ("cache-tags", "/books/1,node:7 a.b"),
         ("purge-cache-tags", "node:7"),
         ("x-cache-tags", "t7"),
-        ("xkey", "k7 k8"),
+        ("xkey", "k7"),
+        ("xkey", "k8"),
         ("typo3-pid", "7"),
     ];
     pods.have("/other").await;

@@ -1,11 +1,10 @@
 //! What a cache pod holds: a real varnishd, and all of the agent that needs no Kubernetes.
 
 use super::origin::Origin;
-use crate::support::{free_port, http::Site, setting};
+use crate::support::{free_port, http::Site, setting, varnish_program};
 use std::{
     fs,
     os::unix::{fs::PermissionsExt, process::CommandExt},
-    path::{Path, PathBuf},
     process::{Child, Command, Stdio},
     sync::Arc,
 };
@@ -39,27 +38,6 @@ pub struct CachePod {
     /// For the next start.
     pub command: Command,
     dir: tempfile::TempDir,
-}
-
-/// A script that runs a program of the Varnish under test, through `VARNISH_RUNNER` if that is set.
-fn wrapper(dir: &Path, program: &Path) -> PathBuf {
-    let script = dir.join(program.file_name().unwrap());
-    let text = format!(
-        "#!/bin/sh\nexec {} {} \"$@\"\n",
-        std::env::var("VARNISH_RUNNER").unwrap_or_default(),
-        program.display()
-    );
-    // Not written by this process, whose other threads' children could inherit the open file and make it busy.
-    assert!(
-        Command::new("sh")
-            .args(["-c", "printf %s \"$1\" >\"$0\" && chmod +x \"$0\""])
-            .arg(&script)
-            .arg(text)
-            .status()
-            .unwrap()
-            .success()
-    );
-    script
 }
 
 pub fn vcl(files: &[(&str, &str)]) -> Source {
@@ -105,7 +83,7 @@ impl CachePod {
 
     pub fn without_agent(arguments: &[&str]) -> Self {
         let dir = tempfile::tempdir_in("/tmp").unwrap();
-        let (root, varnishd, port) = (dir.path(), PathBuf::from(setting("VARNISHD")), free_port());
+        let (root, port) = (dir.path(), free_port());
         fs::set_permissions(root, fs::Permissions::from_mode(0o755)).unwrap();
         let layout = Layout {
             admin: ([127, 0, 0, 1], free_port()).into(),
@@ -121,8 +99,8 @@ impl CachePod {
             run_dir: root.to_owned(),
             programs: root.to_owned(),
         };
-        for program in ["bin/varnishstat", "bin/varnishncsa"] {
-            wrapper(root, &varnishd.parent().unwrap().with_file_name(program));
+        for program in ["bin/varnishstat", "bin/varnishlog"] {
+            varnish_program(root, program);
         }
         fs::write(&layout.secret_file, SECRET).unwrap();
         fs::create_dir(&layout.vcl_dir).unwrap();
@@ -136,7 +114,7 @@ impl CachePod {
                 .success()
         );
 
-        let mut command = Command::new(wrapper(root, &varnishd));
+        let mut command = Command::new(varnish_program(root, "sbin/varnishd"));
         command.args(["-F", "-j", "none", "-f", "", "-p", "thread_pool_min=10", "-p", "cli_limit=16m", "-l", "2m"]);
         command.args(["-a", &format!("127.0.0.1:{port}"), "-T", &layout.admin.to_string()]);
         command.args(["-a", &format!("invalidate={}", layout.invalidation)]);

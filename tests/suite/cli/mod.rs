@@ -1,4 +1,7 @@
-//! The commands that need no cluster, and the files that are generated from the code.
+//! The commands that need no cluster.
+
+mod check;
+mod docs;
 
 use serde_json::Value;
 use std::{
@@ -79,18 +82,10 @@ fn a_bad_setting_stops_run_and_is_named() {
 }
 
 #[test]
-fn the_charts_crd_is_the_one_that_the_binary_prints() {
-    assert!(
-        run(&["crds"], &[]).stdout == fs::read("deploy/chart/crds/varnishcluster.yaml").unwrap(),
-        "run `make crds`"
-    );
-}
-
-#[test]
 fn the_crd_has_every_field_of_the_go_operators() {
     let crd = varnish_operator::api::crd::definition();
     let root = &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-    for line in include_str!("../data/go-operator-fields.txt").lines().skip(1) {
+    for line in include_str!("../../data/go-operator-fields.txt").lines().skip(1) {
         let [path, kind, values @ ..] = &line.split(' ').collect::<Vec<_>>()[..] else { panic!("{line}") };
         let schema = path.split('.').fold(root, |schema, step| match step {
             "[]" => &schema["items"],

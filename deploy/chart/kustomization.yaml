@@ -1,0 +1,2 @@
+# Lends the CRD to ../kustomize, which cannot read a file outside its folder.
+resources: [crds/varnishcluster.yaml]

@@ -1,0 +1,171 @@
+use super::shared::{
+    files::{Document, Files},
+    offline::{Finding, Manifests, Parsed},
+    output::{GREEN, Output, RED, YELLOW, paint},
+};
+use crate::{
+    api::{Kind, advice, digest, names},
+    varnish::compile,
+    vcl::{self, Source, samples},
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    process::ExitCode,
+    sync::{Arc, OnceLock},
+};
+
+#[derive(clap::Args)]
+pub struct Check {
+    #[command(flatten)]
+    files: Files,
+    /// The namespace of objects that name none
+    #[arg(short, long, default_value = "default")]
+    namespace: String,
+    /// The program that compiles; varnishd from the PATH if absent
+    #[arg(long, env = "VARNISHD", value_name = "FILE")]
+    varnishd: Option<PathBuf>,
+    #[command(flatten)]
+    output: Output,
+}
+
+/// Clusters often share their VCL.
+struct Compiler {
+    varnishd: Option<PathBuf>,
+    known: Mutex<HashMap<String, Arc<OnceLock<Compiled>>>>,
+}
+
+/// varnishd's refusal, or why it could not be asked.
+type Compiled = Result<Option<String>, String>;
+
+impl Check {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let documents = self.files.read(&self.namespace)?;
+        let (manifests, mut findings) = (Manifests::new(&documents), Vec::new());
+        let clusters = manifests.clusters(&mut findings);
+        let compiler = Compiler { varnishd: self.varnishd.clone().or_else(compile::find), known: Mutex::default() };
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        std::thread::scope(|scope| {
+            let share =
+                |share: &[Parsed<'_>]| share.iter().flat_map(|it| check(it, &manifests, &compiler)).collect::<Vec<_>>();
+            let shares: Vec<_> = clusters
+                .chunks(clusters.len().div_ceil(threads).max(1))
+                .map(|it| scope.spawn(move || share(it)))
+                .collect();
+            findings.extend(shares.into_iter().flat_map(|share| share.join().expect("a check does not panic")));
+        });
+        let labelled = documents
+            .iter()
+            .filter(|it| it.is(Kind::ConfigMap) && it.value["metadata"]["labels"][names::VCL_LABEL] == "true");
+        let labelled: Vec<_> = labelled.collect();
+        for document in &labelled {
+            let checked = Source::of_json("", Default::default(), &document.value)
+                .and_then(|it| it.check_files().map_err(|it| it.message));
+            findings.extend(checked.err().map(|message| in_vcl(document, &message)));
+        }
+        anyhow::ensure!(
+            !(clusters.is_empty() && labelled.is_empty() && findings.is_empty()),
+            "there is no VarnishCluster in these files"
+        );
+        findings.sort_by(|a, b| (&a.file, a.line, &a.message).cmp(&(&b.file, b.line, &b.message)));
+        findings.dedup();
+
+        let errors = findings.iter().filter(|finding| finding.severity == "error").count();
+        self.output.show(
+            &json!({"clusters": clusters.len(), "varnishd": compiler.varnishd, "findings": findings}),
+            || {
+                let lines = findings
+                    .iter()
+                    .map(|it| paint(if it.severity == "error" { RED } else { YELLOW }, &it.to_string()) + "\n");
+                let compiled = match &compiler.varnishd {
+                    Some(varnishd) => format!("compiled with {}", varnishd.display()),
+                    None => "no varnishd was found, so no VCL was compiled".into(),
+                };
+                let summary = format!("errors: {errors}, warnings: {}; {compiled}", findings.len() - errors);
+                lines.collect::<String>() + &paint(if errors == 0 { GREEN } else { RED }, &summary) + "\n"
+            },
+        )?;
+        Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn check(
+    Parsed { document, cluster, .. }: &Parsed<'_>,
+    manifests: &Manifests<'_>,
+    compiler: &Compiler,
+) -> Vec<Finding> {
+    let warn = |path: &[&str], message: &str| Finding::warning(document, document.line(path), message);
+    let mut findings: Vec<_> =
+        advice::warnings(cluster).iter().map(|problem| warn(&["spec"], &problem.message)).collect();
+    let (source, config_map) = match manifests.source(cluster) {
+        Some(Ok((source, Some(config_map)))) => (source, config_map),
+        Some(Ok(_)) => return findings,
+        Some(Err(finding)) => return [findings, vec![finding]].concat(),
+        None => {
+            return [
+                findings,
+                vec![warn(&["spec", "vcl"], "the ConfigMap is not among the files, so its VCL is not checked")],
+            ]
+            .concat();
+        }
+    };
+    let secrets = manifests.secrets(cluster, &source);
+    for (count, words) in samples::SIZES {
+        let backends = samples::backends(Some(cluster), count);
+        let supply = samples::supply(&backends, &secrets, false);
+        let when = if count == samples::SIZES[0].0 { String::new() } else { format!("with {words}: ") };
+        let rendered = match vcl::render(&source, &supply) {
+            Ok(rendered) => rendered,
+            Err(problem) => return [findings, vec![in_vcl(config_map, &(when + &problem.message))]].concat(),
+        };
+        match compiler.refusal(&rendered, &source, &cluster.spec.varnish.args) {
+            Ok(None) if source.has_templates() => continue,
+            Ok(None) => {}
+            Ok(Some(refusal)) => {
+                let mut finding =
+                    in_vcl(config_map, &(when + &vcl::explain(&vcl::without_noise(&refusal), &source, &supply)));
+                // The pods have another image, other mounts and another resolver.
+                if ["Could not load VMOD", "resolve", "Cannot read file '/"].iter().any(|sign| refusal.contains(sign))
+                    && !refusal.contains(&format!("Cannot read file '{}", names::VCL_DIR))
+                {
+                    (finding.severity, finding.message) =
+                        ("warning", format!("it cannot be compiled on this machine: {}", finding.message));
+                }
+                findings.push(finding);
+            }
+            Err(cause) => findings.push(Finding::error(config_map, config_map.line(&["data"]), cause)),
+        }
+        break;
+    }
+    findings
+}
+
+/// At the first `KEY:LINE` in the message.
+fn in_vcl(config_map: &Document, message: &str) -> Finding {
+    let place = message.split_whitespace().find_map(|word| {
+        let mut parts = word.split(':');
+        Some((parts.next().filter(|key| config_map.value["data"][key].is_string())?, parts.next()?.parse().ok()?))
+    });
+    Finding::error(
+        config_map,
+        place.map_or(config_map.line(&["data"]), |(key, line)| config_map.line_in(key, line)),
+        message,
+    )
+}
+
+impl Compiler {
+    fn refusal(&self, rendered: &vcl::Rendered, source: &Source, arguments: &[String]) -> Compiled {
+        let Some(varnishd) = &self.varnishd else { return Ok(None) };
+        let cell = self
+            .known
+            .lock()
+            .entry(digest([&rendered.digest, &source.entrypoint].into_iter().chain(arguments)))
+            .or_default()
+            .clone();
+        let failed = |error| format!("cannot run {}: {error}", varnishd.display());
+        cell.get_or_init(|| compile::compile(varnishd, &rendered.files, &source.entrypoint, arguments).map_err(failed))
+            .clone()
+    }
+}

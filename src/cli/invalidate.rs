@@ -1,0 +1,173 @@
+//! `purge` and `ban`: through a port-forward to one pod, with the cluster's token.
+
+use super::shared::{
+    output::{GREEN, Output, RED, paint, table},
+    remote::{Connection, Remote},
+};
+use crate::{
+    api::{Kind, names},
+    watch::{Object, pod_of},
+};
+use anyhow::{Context, bail};
+use bytes::Bytes;
+use http::{HeaderName, HeaderValue, Method, Request, Uri};
+use http_body_util::{BodyExt, Empty};
+use hyper::client::conn::http1::SendRequest;
+use hyper_util::rt::TokioIo;
+use k8s_openapi::{ByteString, api::core::v1::Pod};
+use serde_json::{Value, json};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Purge {
+    /// The cluster
+    name: String,
+    /// With the host that clients use, such as http://shop.example/cart
+    #[arg(required = true, value_name = "URL", value_parser = url)]
+    urls: Vec<Uri>,
+    /// Serve the old object for its grace, while a fetch renews it
+    #[arg(long)]
+    soft: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").args(["tags", "url", "host", "headers"]).required(true).multiple(true))]
+pub struct Ban {
+    /// The cluster
+    name: String,
+    /// Replies with this tag in Cache-Tags; any number of times
+    #[arg(long = "tag", value_name = "TAG", conflicts_with_all = ["url", "host"])]
+    tags: Vec<String>,
+    /// Objects whose URL matches, such as ^/images/
+    #[arg(long, value_name = "REGEX")]
+    url: Option<String>,
+    /// Objects whose host matches
+    #[arg(long, value_name = "REGEX")]
+    host: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(clap::Args)]
+struct Common {
+    /// A header for your own VCL, as 'Name: value'; any number of times
+    #[arg(short = 'H', long = "header", value_name = "HEADER", value_parser = header)]
+    headers: Vec<(HeaderName, HeaderValue)>,
+    /// Another method, of spec.invalidation.methods
+    #[arg(short = 'X', long)]
+    method: Option<Method>,
+    #[command(flatten)]
+    connection: Connection,
+    #[command(flatten)]
+    output: Output,
+}
+
+fn url(text: &str) -> anyhow::Result<Uri> {
+    text.parse()
+        .ok()
+        .filter(|url: &Uri| url.scheme().is_some())
+        .context("give a whole URL, such as http://shop.example/cart")
+}
+
+fn header(text: &str) -> anyhow::Result<(HeaderName, HeaderValue)> {
+    let (name, value) = text.split_once(':').context("give it as 'Name: value'")?;
+    Ok((name.parse()?, value.trim().parse()?))
+}
+
+impl Purge {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        self.common.send(&self.name, "PURGE", &self.urls, &[("soft-purge", self.soft.then(|| "1".into()))])
+    }
+}
+
+impl Ban {
+    pub fn execute(self) -> anyhow::Result<ExitCode> {
+        let tags = (!self.tags.is_empty()).then(|| self.tags.join(" "));
+        let headers = [("cache-tags", tags), ("x-url", self.url), ("x-host", self.host)];
+        self.common.send(&self.name, "BAN", &[Uri::from_static("http://localhost/")], &headers)
+    }
+}
+
+impl Common {
+    fn send(
+        &self,
+        cluster: &str,
+        method: &str,
+        urls: &[Uri],
+        headers: &[(&'static str, Option<String>)],
+    ) -> anyhow::Result<ExitCode> {
+        let replies = self.connection.run(async |remote| {
+            let ((mut gate, token), mut replies) =
+                (tokio::try_join!(forward(&remote, cluster), token(&remote, cluster))?, Vec::new());
+            for url in urls {
+                let mut request = Request::builder().method(self.method.as_ref().map_or(method, Method::as_str));
+                request = request
+                    .uri(url.path_and_query().map_or("/", |path| path.as_str()))
+                    .header("x-invalidation-token", &token[..]);
+                request = request.header("host", url.authority().map_or("", |host| host.as_str()));
+                for (name, value) in headers.iter().filter_map(|(name, value)| Some((*name, value.as_ref()?))) {
+                    request = request.header(name, value);
+                }
+                let mut request = request.body(Empty::new())?;
+                request.headers_mut().extend(self.headers.iter().cloned().collect::<http::HeaderMap>());
+                gate.ready().await.context("the pod has closed the connection")?;
+                let (head, body) = gate.send_request(request).await.context("the pod does not answer")?.into_parts();
+                let mut reply = serde_json::from_slice(&body.collect().await?.to_bytes())
+                    .unwrap_or(json!({"result": head.status.to_string()}));
+                reply["request"] = json!(if method == "BAN" { "ban".into() } else { url.to_string() });
+                replies.push(reply);
+            }
+            Ok(replies)
+        })?;
+        self.output.show(&replies, || replies.iter().map(describe).collect())?;
+        Ok(if replies.iter().all(|reply| reply["result"] == "done") { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    }
+}
+
+fn describe(reply: &Value) -> String {
+    let text = |value: &Value| value.as_str().unwrap_or_default().to_owned();
+    let pod = |(name, it): (&String, &Value)| {
+        [name.clone(), it.get("error").map_or_else(|| format!("{} {}", it["status"], text(&it["reason"])), text)]
+    };
+    let details = reply["pods"].as_object().map_or_else(
+        || format!("  {}\n", text(&reply["message"])),
+        |pods| table(["POD", "RESULT"], pods.iter().map(pod)),
+    );
+    format!(
+        "{}: {}\n{details}",
+        text(&reply["request"]),
+        paint(if reply["result"] == "done" { GREEN } else { RED }, &text(&reply["result"]))
+    )
+}
+
+async fn token(remote: &Remote, cluster: &str) -> anyhow::Result<Vec<u8>> {
+    let key = remote.key(&names::invalidation(cluster));
+    let Some(mut secret) = remote.get(Kind::Secret, &key).await? else {
+        remote.cluster(cluster).await?;
+        bail!("there is no Secret {key}");
+    };
+    Ok(serde_json::from_value::<ByteString>(secret["data"][names::TOKEN_KEY].take())?.0.trim_ascii().to_vec())
+}
+
+async fn forward(remote: &Remote, cluster: &str) -> anyhow::Result<SendRequest<Empty<Bytes>>> {
+    let labels = format!("{}={cluster},{}={}", names::OWNER, names::COMPONENT, names::component::VARNISH);
+    let pods = remote.list(Kind::Pod, &remote.namespace, &labels).await?;
+    let mut pods = pods.iter().filter_map(|pod| pod_of(&Object::of(pod).ok()?));
+    let Some(pod) = pods
+        .find(|pod| pod.ready && !pod.leaving && pod.named_ports.iter().any(|(name, _)| **name == *names::INVALIDATE))
+    else {
+        remote.cluster(cluster).await?;
+        bail!("{cluster} has no ready pod that takes invalidations");
+    };
+    let api = kube::Api::<Pod>::namespaced(remote.client.clone(), &remote.namespace);
+    let mut forwarder = api
+        .portforward(pod.key.name(), &[names::INVALIDATION_PORT])
+        .await
+        .with_context(|| format!("cannot port-forward to {}", pod.key))?;
+    let stream = forwarder.take_stream(names::INVALIDATION_PORT).context("the port-forward has no stream")?;
+    let (sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
+    tokio::spawn(async move { (connection.await, forwarder) });
+    Ok(sender)
+}
