@@ -23,9 +23,20 @@ pub struct Schema {
 impl Default for Schema {
     fn default() -> Self {
         let root = crd::schema();
-        Self { rules: kube_cel::compile_schema(&root), root, validator: Validator::new(), patterns: HashMap::new() }
+        let rules = kube_cel::compile_schema(&in_plain_cel(&root));
+        Self { rules, root, validator: Validator::new(), patterns: HashMap::new() }
     }
 }
+
+/// The library has no `type()`, and our objects have no past. The API server would find these forms too costly.
+fn in_plain_cel(schema: &Value) -> Value {
+    let is_int = Regex::new(r"type\(([a-z.]+)\) == int").expect("it is constant");
+    let text = schema.to_string().replace("oldSelf.hasValue() || ", "");
+    serde_json::from_str(&is_int.replace_all(&text, "$1 != string($1)")).expect("only rules have changed")
+}
+
+const METADATA: &str = "name generateName namespace labels annotations finalizers ownerReferences managedFields uid \
+                        resourceVersion generation creationTimestamp deletionTimestamp deletionGracePeriodSeconds selfLink";
 
 pub fn with_defaults(object: &Value) -> Value {
     kube_cel::apply_defaults(&crd::schema(), object)
@@ -46,11 +57,12 @@ impl Schema {
             Some(spec) => walk.value(&self.root["properties"]["spec"], spec),
             None => walk.fault("is missing"),
         }
-        for name in object.as_object().into_iter().flatten().map(|(name, _)| name) {
-            let known = ["apiVersion", "kind", "metadata", "spec", "status"];
-            if !known.contains(&&**name) {
-                walk.path = vec![name.clone()];
-                walk.fault(format!("is not a known field{}", suggestion(name, known)));
+        let top = "apiVersion kind metadata spec status";
+        for (parent, fields, known) in [(None, object, top), (Some("metadata"), &object["metadata"], METADATA)] {
+            let names = fields.as_object().into_iter().flatten().map(|(name, _)| &**name);
+            for name in names.filter(|name| !known.split(' ').any(|known| known == *name)) {
+                walk.path = parent.into_iter().chain([name]).map(Into::into).collect();
+                walk.fault(format!("is not a known field{}", suggestion(name, known.split(' '))));
             }
         }
         // Rules count on the types.

@@ -11,7 +11,7 @@ use crate::{
 use parking_lot::Mutex;
 use serde_json::json;
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     path::PathBuf,
     process::ExitCode,
     sync::{Arc, OnceLock},
@@ -30,6 +30,15 @@ pub struct Check {
     #[command(flatten)]
     output: Output,
 }
+
+/// The pods have another image, other mounts and another resolver.
+const ONLY_HERE: [&str; 5] = [
+    "Could not load VMOD",
+    "Could not find VMOD",
+    "Cannot read file '/",
+    "could not be resolved to an IP address",
+    "DNS lookup(",
+];
 
 /// Clusters often share their VCL.
 struct Compiler {
@@ -60,10 +69,11 @@ impl Check {
             .iter()
             .filter(|it| it.is(Kind::ConfigMap) && it.value["metadata"]["labels"][names::VCL_LABEL] == "true");
         let labelled: Vec<_> = labelled.collect();
-        for document in &labelled {
-            let checked = Source::of_json("", Default::default(), &document.value)
-                .and_then(|it| it.check_files().map_err(|it| it.message));
-            findings.extend(checked.err().map(|message| in_vcl(document, &message)));
+        let name_in = |it: &Parsed<'_>| Some(it.cluster.key.sibling(&it.cluster.spec.vcl.as_ref()?.config_map_name));
+        let used: HashSet<_> = clusters.iter().filter_map(name_in).collect();
+        for document in labelled.iter().filter(|it| !used.contains(&it.key())) {
+            let source = Source::of_json("", Default::default(), &document.value);
+            findings.extend(source.map_or_else(Some, samples::certain_failure).map(|it| in_vcl(document, &it)));
         }
         anyhow::ensure!(
             !(clusters.is_empty() && labelled.is_empty() && findings.is_empty()),
@@ -80,6 +90,7 @@ impl Check {
                     .iter()
                     .map(|it| paint(if it.severity == "error" { RED } else { YELLOW }, &it.to_string()) + "\n");
                 let compiled = match &compiler.varnishd {
+                    Some(_) if compiler.known.lock().is_empty() => "no VCL was compiled".into(),
                     Some(varnishd) => format!("compiled with {}", varnishd.display()),
                     None => "no varnishd was found, so no VCL was compiled".into(),
                 };
@@ -118,7 +129,20 @@ fn check(
         let when = if count == samples::SIZES[0].0 { String::new() } else { format!("with {words}: ") };
         let rendered = match vcl::render(&source, &supply) {
             Ok(rendered) => rendered,
-            Err(problem) => return [findings, vec![in_vcl(config_map, &(when + &problem.message))]].concat(),
+            Err(problem) => {
+                let mut finding = in_vcl(config_map, &(when + &problem.message));
+                // Real nodes have more labels than ours.
+                let key = problem.message.split_once("no entry for key \"").and_then(|(_, rest)| rest.split_once('"'));
+                if key.is_some_and(|(key, _)| {
+                    source
+                        .files
+                        .values()
+                        .any(|file| String::from_utf8_lossy(file).contains(&format!("NodeLabels.{key}")))
+                }) {
+                    finding.severity = "warning";
+                }
+                return [findings, vec![finding]].concat();
+            }
         };
         match compiler.refusal(&rendered, &source, &cluster.spec.varnish.args) {
             Ok(None) if source.has_templates() => continue,
@@ -126,8 +150,7 @@ fn check(
             Ok(Some(refusal)) => {
                 let mut finding =
                     in_vcl(config_map, &(when + &vcl::explain(&vcl::without_noise(&refusal), &source, &supply)));
-                // The pods have another image, other mounts and another resolver.
-                if ["Could not load VMOD", "resolve", "Cannot read file '/"].iter().any(|sign| refusal.contains(sign))
+                if ONLY_HERE.iter().any(|sign| refusal.contains(sign))
                     && !refusal.contains(&format!("Cannot read file '{}", names::VCL_DIR))
                 {
                     (finding.severity, finding.message) =

@@ -85,26 +85,18 @@ impl Preflight {
     }
 
     async fn rights(&self, remote: &Remote) -> Found {
-        let installations = match &self.service_account {
-            Some(account) => vec![(account.clone(), json!([]))],
-            None => {
-                let found = remote
-                    .items(&format!(
-                        "/apis/apps/v1/deployments?labelSelector={}",
-                        query("app.kubernetes.io/name=varnish-operator")
-                    ))
-                    .await?;
-                let describe = |deployment: &Value| {
-                    let (pod, namespace) =
-                        (&deployment["spec"]["template"]["spec"], deployment["metadata"]["namespace"].as_str()?);
-                    Some((
-                        format!("{namespace}/{}", pod["serviceAccountName"].as_str()?),
-                        pod["containers"][0]["env"].clone(),
-                    ))
-                };
-                found.iter().filter_map(describe).collect()
-            }
+        let selector = query("app.kubernetes.io/name=varnish-operator");
+        let found = remote.items(&format!("/apis/apps/v1/deployments?labelSelector={selector}")).await?;
+        let describe = |deployment: &Value| {
+            let (pod, namespace) =
+                (&deployment["spec"]["template"]["spec"], deployment["metadata"]["namespace"].as_str()?);
+            Some((format!("{namespace}/{}", pod["serviceAccountName"].as_str()?), pod["containers"][0]["env"].clone()))
         };
+        let mut installations: Vec<_> = found.iter().filter_map(describe).collect();
+        if let Some(account) = &self.service_account {
+            let env = installations.into_iter().find(|(used, _)| used == account).map_or(json!([]), |(_, env)| env);
+            installations = vec![(account.clone(), env)];
+        }
         let (rules, mut lines) = (serde_saphyr::from_str::<Vec<Rule>>(RULES)?, Vec::new());
         for (account, env) in &installations {
             let (home, name) =

@@ -48,6 +48,12 @@ impl Rollout {
                 }
                 sleep(Duration::from_millis(20)).await;
             }
+            // The operator takes off an abort that came too late as well.
+            if request == Request::Abort
+                && remote.document::<Plan>(&plan_key).await.is_some_and(|it| it.stable.as_ref() == Some(&id))
+            {
+                bail!("revision {id} had reached all pods by then; undo goes back to the one before");
+            }
             let what = if request == Request::Abort { "is taken off all pods" } else { "goes to all pods" };
             self.output
                 .show(&json!({"cluster": key.to_string(), "revision": id}), || format!("{key}: revision {id} {what}\n"))

@@ -27,13 +27,11 @@ pub fn compile(varnishd: &Path, files: &Files, entrypoint: &str, arguments: &[St
     let mut command = Command::new(varnishd);
     command.args(["-C", "-j", "none", "-p", &format!("vcl_path={}:/usr/share/varnish/vcl", dir.display())]);
     command.args(arguments.windows(2).filter(|pair| pair[0] == "-p" && pair[1].starts_with("vcc_")).flatten());
-    // The C compiler takes 95% of the time, and can refuse nothing but inline C.
-    if !files.values().any(|file| file.windows(2).any(|sign| sign == b"C{")) {
-        command.args(["-p", "cc_command=: >\"$REACHED\"; false"]).env("REACHED", &reached);
-    }
+    // The C compiler takes 95% of the time, and varnishd would load what it makes, and so run a manifest's inline C.
+    command.args(["-p", "cc_command=: >\"$REACHED\"; false"]).env("REACHED", &reached);
     let output = command.arg("-n").arg(scratch.path().join("work")).arg("-f").arg(dir.join(entrypoint)).output()?;
     let words = String::from_utf8_lossy(&output.stderr).replace(&*dir.to_string_lossy(), names::VCL_DIR);
-    // With inline C, all the generated code comes first.
-    let words = words.rfind("Message from C-compiler").map_or(&*words, |at| &words[at..]);
+    // Before it are remarks on our own parameters.
+    let words = words.find("Message from VCC-compiler").map_or(&*words, |at| &words[at..]);
     Ok((!output.status.success() && !reached.exists()).then(|| words.to_owned()))
 }

@@ -85,6 +85,25 @@ pub fn supply<'a>(backends: &'a Backends, secrets: &'a Secrets, vmod: bool) -> S
     }
 }
 
+/// What is wrong with it, in words, for the first of `sizes` that fails.
+pub fn first_failure(source: &Source, cluster: Option<&Cluster>, sizes: &[(usize, &str)]) -> Option<String> {
+    let secrets = secrets(source, |_| None);
+    sizes.iter().find_map(|(count, words)| {
+        Some(format!("with {words}: {}", render(source, &backends(cluster, *count), &secrets).err()?.message))
+    })
+}
+
+/// What is wrong with a ConfigMap, whichever cluster uses it.
+pub fn certain_failure(mut source: Source) -> Option<String> {
+    if let Err(problem) = source.check_files() {
+        return Some(problem.message);
+    }
+    let mentions = |word: &str| source.files.values().any(|file| String::from_utf8_lossy(file).contains(word));
+    let needs_a_cluster = ["Values", "Secrets", "Groups", "NodeLabels"].into_iter().any(mentions);
+    source.entrypoint = source.files.keys().next().filter(|_| !needs_a_cluster)?.trim_end_matches(".tmpl").to_owned();
+    first_failure(&source, None, &SIZES[1..2])
+}
+
 pub fn render(source: &Source, backends: &Backends, secrets: &Secrets) -> Result<Rendered, Problem> {
     super::render(source, &supply(backends, secrets, true))
 }

@@ -43,33 +43,15 @@ pub fn decide(cache: &Cache, request: &Value) -> Verdict {
 fn config_map(cache: &Cache, key: &Key, object: &Value) -> Verdict {
     let mut verdict = Verdict::default();
     let Ok(mut source) = Source::of_json("", Default::default(), object) else { return verdict };
-    if let Err(problem) = source.check_files() {
-        return Verdict { errors: vec![problem.message], ..verdict };
-    }
-    let render = |source: &Source, cluster: Option<&Cluster>, sizes: &[(usize, &str)]| {
-        let secrets = samples::secrets(source, |_| None);
-        let one = |(count, words): &(usize, &str)| {
-            Some(format!(
-                "with {words}: {}",
-                samples::render(source, &samples::backends(cluster, *count), &secrets).err()?.message
-            ))
-        };
-        sizes.iter().find_map(one)
-    };
-    // The cluster that has these may be applied next.
-    let mentions = |word: &str| source.files.values().any(|file| String::from_utf8_lossy(file).contains(word));
-    if let Some(any) =
-        source.files.keys().next().filter(|_| !["Values", "Secrets", "Groups", "NodeLabels"].into_iter().any(mentions))
-    {
-        source.entrypoint = any.trim_end_matches(".tmpl").to_owned();
-        verdict.errors.extend(render(&source, None, &samples::SIZES[1..2]));
+    if let Some(message) = samples::certain_failure(source.clone()) {
+        return Verdict { errors: vec![message], ..verdict };
     }
     for user in cache.users_of_config_map(key).iter().filter_map(|record| record.parsed.as_ref().ok()).take(8) {
-        if let Some(vcl) = user.spec.vcl.as_ref().filter(|_| verdict.errors.is_empty()) {
+        // Callers are not authenticated, and a template could fail in ways that spell out the values.
+        if let Some(vcl) = user.spec.vcl.as_ref().filter(|vcl| vcl.inputs.values.is_empty()) {
             (source.entrypoint, source.inputs) = (vcl.entrypoint_file_name.clone(), vcl.inputs.clone());
-            verdict.warnings.extend(
-                render(&source, Some(user), &samples::SIZES).map(|it| format!("for the cluster {}, {it}", user.name())),
-            );
+            let failure = samples::first_failure(&source, Some(user), &samples::SIZES);
+            verdict.warnings.extend(failure.map(|it| format!("for the cluster {}, {it}", user.name())));
         }
     }
     verdict

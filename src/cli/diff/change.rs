@@ -43,7 +43,7 @@ impl Change {
     ) -> Option<Self> {
         let [mut before, mut after] = [before, after].map(|object| object.map(essence));
         if kind == Kind::Secret {
-            mask(before.as_mut(), after.as_mut());
+            mask(&mut before, &mut after);
         }
         if before == after {
             return None;
@@ -84,12 +84,35 @@ fn essence(object: &Value) -> Value {
     object
 }
 
-fn mask<'a>(mut before: Option<&'a mut Value>, mut after: Option<&'a mut Value>) {
-    let [old, new] =
-        [&before, &after].map(|secret| secret.as_ref().map(|secret| secret["data"].clone()).unwrap_or_default());
-    for (secret, when) in [(&mut before, "before"), (&mut after, "after")] {
-        for (key, value) in secret.iter_mut().filter_map(|secret| secret.get_mut("data")?.as_object_mut()).flatten() {
-            *value = if old[key] == new[key] { "***".into() } else { format!("*** ({when})").into() };
+/// Not only `data`: a mistyped field has values too, and some tools keep a copy in an annotation.
+fn mask(before: &mut Option<Value>, after: &mut Option<Value>) {
+    fn hide(value: &mut Value, other: &Value, when: &str) {
+        match value {
+            Value::Object(fields) => fields.iter_mut().for_each(|(name, field)| hide(field, &other[name], when)),
+            _ => *value = if value == other { "***".into() } else { format!("*** ({when})").into() },
         }
+    }
+    let [old, new] = [&before, &after].map(|secret| (*secret).clone().unwrap_or_default());
+    for (secret, plain, other, when) in [(before, &old, &new, "before"), (after, &new, &old, "after")] {
+        let Some(secret) = secret else { continue };
+        hide(secret, other, when);
+        for path in ["/apiVersion", "/kind", "/type", "/immutable", "/metadata/labels", "/metadata/finalizers"] {
+            if let Some((masked, plain)) = secret.pointer_mut(path).zip(plain.pointer(path)) {
+                masked.clone_from(plain);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_shows_no_value_wherever_it_stands() {
+        let secret = json!({"type": "Opaque", "stringdata": {"a": "zebra"}, "data": ["zebra"],
+            "metadata": {"annotations": {"copy": "zebra"}}});
+        let diff = Change::of_object(Kind::Secret, "a", None, Some(&secret)).unwrap().diff;
+        assert!(!diff.contains("zebra") && diff.contains("type: Opaque") && diff.contains("stringdata"), "{diff}");
     }
 }

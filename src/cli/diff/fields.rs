@@ -10,13 +10,13 @@ fn entries(live: &Value) -> impl Iterator<Item = &Value> {
     live["metadata"]["managedFields"].as_array().into_iter().flatten().filter(|entry| entry["subresource"].is_null())
 }
 
-/// The one that has most of the object: whoever applies it will do so again.
+/// The applier that has most of the object, who will apply it again. What a create or an edit has set stays.
 pub fn usual_manager(live: &Value) -> Option<&str> {
     let size = |entry: &&Value| {
         ["f:spec", "f:data"].map(|part| entry["fieldsV1"].get(part).map_or(0, |it| it.to_string().len()))
     };
-    let is_applier = |entry: &Value| entry["operation"] == "Apply" || entry["manager"] == CLIENT_SIDE;
-    entries(live).max_by_key(|entry| (size(entry) != [0; 2], is_applier(entry), size(entry)))?["manager"].as_str()
+    let is_applier = |entry: &&Value| entry["operation"] == "Apply" || entry["manager"] == CLIENT_SIDE;
+    entries(live).filter(is_applier).max_by_key(size)?["manager"].as_str()
 }
 
 /// Takes from `object` what `manager` has set in `live`, nobody else has, and `wanted` lacks.

@@ -92,12 +92,18 @@ impl Diff {
         let kind_of =
             |it: &Document| [Kind::VarnishCluster, Kind::ConfigMap, Kind::Secret].into_iter().find(|kind| it.is(*kind));
         let ours: Vec<_> = documents.iter().filter_map(|document| Some((kind_of(document)?, document))).collect();
-        anyhow::ensure!(!ours.is_empty(), "there is no VarnishCluster, ConfigMap or Secret in these files");
+        let place = |document: &Document| format!("{}:{}", document.file.name, document.line(&["kind"]));
+        let unserved = |it: &Document| Some(format!("{}: this kind is not served: {}", place(it), it.wrong_kind()?));
+        outcome.errors.extend(documents.iter().filter_map(unserved));
+        anyhow::ensure!(
+            !(ours.is_empty() && outcome.errors.is_empty()),
+            "there is no VarnishCluster, ConfigMap or Secret in these files"
+        );
         let mut clusters = Vec::new();
         for ((kind, document), result) in
             ours.iter().zip(join_all(ours.iter().map(|(kind, it)| self.apply(&dry_run, *kind, it))).await)
         {
-            let place = format!("{}:{}", document.file.name, document.line(&["kind"]));
+            let place = place(document);
             let Ok(object) = result.map_err(|why| outcome.errors.push(format!("{place}: {why}"))) else { continue };
             outcome
                 .errors

@@ -78,8 +78,13 @@ fn parse(name: &str, bytes: &[u8], documents: &mut Vec<Document>) -> anyhow::Res
     // As kubectl reads numbers. The limits on aliases stay.
     let options = serde_saphyr::options! { budget: None, legacy_octal_numbers: true, with_snippet: false };
     let parsed = serde_saphyr::from_multiple_with_options(&file.text, options);
-    let mut pending: Vec<Located> =
-        parsed.map_err(|error| anyhow!("{name}:{}: {error}", error.location().map_or(1, |at| at.line())))?;
+    // JSON objects one after another, as jq writes them, are no YAML.
+    let stream = || {
+        serde_json::Deserializer::from_str(&file.text).into_iter().map(|it| Some(Located(it.ok()?, Lines::default())))
+    };
+    let mut pending: Vec<Located> = parsed
+        .or_else(|error| stream().collect::<Option<_>>().ok_or(error))
+        .map_err(|error| anyhow!("{name}:{}: {error}", error.location().map_or(1, |at| at.line())))?;
     pending.reverse();
     while let Some(Located(mut value, mut lines)) = pending.pop() {
         let is_list = value["kind"].as_str().is_some_and(|kind| kind.ends_with("List"));
@@ -99,6 +104,14 @@ fn parse(name: &str, bytes: &[u8], documents: &mut Vec<Document>) -> anyhow::Res
 impl Document {
     pub fn is(&self, kind: Kind) -> bool {
         self.value["apiVersion"] == kind.api_version() && self.value["kind"] == kind.to_string()
+    }
+
+    /// What to mend, if it is meant as a cluster and Kubernetes would not take it for one.
+    pub fn wrong_kind(&self) -> Option<String> {
+        let version = Kind::VarnishCluster.api_version();
+        let is_meant = self.value["kind"] == "VarnishCluster" || self.value["apiVersion"] == version;
+        (is_meant && !self.is(Kind::VarnishCluster))
+            .then(|| format!("give apiVersion {version} and kind VarnishCluster"))
     }
 
     pub fn key(&self) -> Key {

@@ -107,19 +107,12 @@ impl<'a> Manifests<'a> {
 
     /// Those that Kubernetes and the operator would take. The others become findings.
     pub fn clusters(&self, findings: &mut Vec<Finding>) -> Vec<Parsed<'a>> {
-        let (mut schema, mut clusters, version) =
-            (std::cell::LazyCell::new(Schema::default), Vec::new(), Kind::VarnishCluster.api_version());
+        let (mut schema, mut clusters) = (std::cell::LazyCell::new(Schema::default), Vec::new());
         for document in self.documents {
-            let (given_version, kind) = (
-                document.value["apiVersion"].as_str().unwrap_or_default(),
-                document.value["kind"].as_str().unwrap_or_default(),
-            );
             let mut fault =
                 |path: &[String], message: &str| findings.push(Finding::error(document, document.line(path), message));
             if !document.is(Kind::VarnishCluster) {
-                if kind == "VarnishCluster" || given_version == version {
-                    fault(&[], &format!("give apiVersion {version} and kind VarnishCluster"));
-                }
+                document.wrong_kind().inspect(|message| fault(&[], message));
                 continue;
             }
             let stored = as_stored(&document.value);

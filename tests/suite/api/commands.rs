@@ -51,6 +51,8 @@ async fn check_refuses_what_the_api_server_refuses_and_nothing_else() {
         json!({"logLevel": "loud"}),
         json!({"backend": {"port": "80"}}),
         json!({"backend": {"port": 70000}}),
+        json!({"backend": {"port": "http"}}),
+        json!({"backends": [merged(group("a"), json!({"port": "http"}))]}),
         json!({"backend": {"service": {"name": "a"}}}),
         json!({"backend": {"slowStart": "1 s"}}),
         json!({"backends": [group("a"), group("b")]}),
@@ -131,6 +133,8 @@ async fn diff_shows_removed_fields_and_no_defaults_says_what_restarts_masks_secr
             items(&json["changes"]).len() > 9
                 && items(&json["changes"]).iter().all(|change| change["action"] == "create")
         );
+        let unserved = merged(cluster.clone(), json!({"apiVersion": "caching.ibm.com/v1"}));
+        kube.diff(&[&unserved, &vcl]).await.expect(2, &["this kind is not served"]);
         kube.diff(&[&changed(json!({"replica": 1}))]).await.expect(2, &["<stdin>:1:", "replica"]);
         kube.diff(&[&merged(vcl, json!({"data": {"main.vcl.tmpl": "{{ .No }}"}}))])
             .await
@@ -149,7 +153,7 @@ async fn diff_tells_its_obstacles_apart_and_asks_each_question_once() {
     let broken = merged(broken, json!({"groupPriorityMinimum": 1, "versionPriority": 1}));
     let broken = json!({"apiVersion": "apiregistration.k8s.io/v1", "kind": "APIService", "metadata": {"name": "v1.broken.example"}, "spec": broken});
     kube.kubectl_with(&["create", "-f", "-"], broken).await.expect(0, &[]);
-    kube.create_cluster(json!({"podAnnotations": {"a": "b"}})).await;
+    kube.kubectl_with(&["apply", "-f", "-"], manifest(json!({"podAnnotations": {"a": "b"}}))).await.expect(0, &[]);
     let edit = manifest(json!({"replicas": 2}));
     assert!(!kube.diff(&[&edit]).await.expect(1, &["+  replicas: 2"]).out.contains("local diff"));
     kube.kubectl(&["delete", services, "v1.broken.example"]).await;
@@ -249,4 +253,6 @@ async fn preflight_checks_the_installation_and_describes_a_takeover() {
     ran.expect(0, &["ok   Kubernetes: v1.", "ok   CRD", "ok   Permissions: varnish-operator/varnish-operator has all"]);
     let nobody = kube.ours(&["preflight", "--service-account", "a/b", "-o", "json"], "").await.expect(1, &[]).json();
     assert!(text(&nobody[2]["message"]).contains("patch varnishclusters/status"), "{nobody}");
+    // No operator runs that would take them off, and they would hold up the test that deletes the CRD.
+    kube.kubectl(&["patch", "vc", "cache", "--type=merge", "-p", r#"{"metadata": {"finalizers": null}}"#]).await;
 }

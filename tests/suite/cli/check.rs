@@ -47,6 +47,9 @@ fn each_mistake_has_its_file_and_line() {
             CLUSTER.replace("  service:", "  varnish:\n    args: [-f, a]\n  service:"),
             "<stdin>:7: error: spec.varnish.args: remove -f",
         ),
+        (CLUSTER.replace("name: cache", "name: My_Cache"), "use at most 44 lowercase letters"),
+        (CLUSTER.replace("name: cache", "name: a, lables: {a: b}"), "did you mean labels?"),
+        (with_vcl("main.vcl", &format!("{head}sub vcl_recv {{ call resolve_it; }}")), "<stdin>:16: error:"),
         (CLUSTER.replace("kind: VarnishCluster", "kind: VarnishClustr"), "<stdin>:2: error: give apiVersion"),
         (CLUSTER.replace("  service:", "\tservice:"), "<stdin>:6"),
         (with_vcl("other.vcl", ""), "<stdin>:12: error: there is no key main.vcl"),
@@ -78,6 +81,8 @@ fn each_mistake_has_its_file_and_line() {
     check(with_vcl("main.vcl.tmpl", &secret)).expect(0, &["errors: 0, warnings: 0; compiled with"]);
     check(with_vcl("main.vcl", &format!("{head}import theirs;")))
         .expect(0, &["<stdin>:16: warning: it cannot be compiled on this machine"]);
+    let pool = format!("{head}# {{{{ range .Backends }}}}{{{{ .NodeLabels.pool }}}}{{{{ end }}}}");
+    check(with_vcl("main.vcl.tmpl", &pool)).expect(0, &["<stdin>:16: warning:", "no VCL was compiled"]);
     check(CLUSTER).expect(0, &["<stdin>:7: warning: the ConfigMap is not among the files"]);
 }
 
@@ -92,8 +97,9 @@ fn manifests_read_the_same_however_they_were_saved() {
         .replace("{port: 80}", "{<<: *none, port: 80}");
     let utf16: Vec<_> = format!("\u{feff}{clean}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     let others = format!("---\n# nothing\n---\napiVersion: v1\nkind: Pod\n---\n{clean}...\n");
+    let stream: String = objects.iter().map(|object| format!("{object:#}\n")).collect();
     let windows = format!("\u{feff}{}", clean.replace('\n', "\r\n"));
-    for text in [list.to_string(), format!("{list:#}").replace("\n  ", "\n\t"), anchors, others, windows] {
+    for text in [list.to_string(), format!("{list:#}").replace("\n  ", "\n\t"), stream, anchors, others, windows] {
         assert!(render(text.as_bytes()) == expected, "{text}");
     }
     assert!(render(&utf16) == expected);
