@@ -13,7 +13,11 @@ const SCHEMA: &str = "/spec/versions/0/schema/openAPIV3Schema";
 pub fn definition() -> Value {
     let mut crd = json!(VarnishCluster::crd());
     let condition = |name: &str, field: &str| format!(".status.conditions[?(@.type==\"{name}\")].{field}");
-    let column = |name: &str, kind: &str, path: &str, priority: u8| json!({"name": name, "type": kind, "jsonPath": path, "priority": priority});
+    // As the API server stores it, with no 0; or each tool that applies the CRD conflicts with the one before.
+    let column = |name: &str, kind: &str, path: &str, priority: u8| match priority {
+        0 => json!({"name": name, "type": kind, "jsonPath": path}),
+        _ => json!({"name": name, "type": kind, "jsonPath": path, "priority": priority}),
+    };
     let version = &mut crd["spec"]["versions"][0];
     version["additionalPrinterColumns"] = json!([
         column("Ready", "string", &condition("Ready", "status"), 0),

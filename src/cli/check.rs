@@ -32,13 +32,7 @@ pub struct Check {
 }
 
 /// The pods have another image, other mounts and another resolver.
-const ONLY_HERE: [&str; 5] = [
-    "Could not load VMOD",
-    "Could not find VMOD",
-    "Cannot read file '/",
-    "could not be resolved to an IP address",
-    "DNS lookup(",
-];
+const ONLY_HERE: [&str; 3] = ["Could not load VMOD", "Could not find VMOD", "Cannot read file '/"];
 
 /// Clusters often share their VCL.
 struct Compiler {
@@ -150,7 +144,7 @@ fn check(
             Ok(Some(refusal)) => {
                 let mut finding =
                     in_vcl(config_map, &(when + &vcl::explain(&vcl::without_noise(&refusal), &source, &supply)));
-                if ONLY_HERE.iter().any(|sign| refusal.contains(sign))
+                if (vcl::is_failed_lookup(&refusal) || ONLY_HERE.iter().any(|sign| refusal.contains(sign)))
                     && !refusal.contains(&format!("Cannot read file '{}", names::VCL_DIR))
                 {
                     (finding.severity, finding.message) =

@@ -166,9 +166,9 @@ fn parse_header(header: &[u8]) -> Option<(u16, usize)> {
     Some((status.parse().ok()?, length.trim().parse().ok().filter(|length| *length <= MAX_REPLY)?))
 }
 
-/// Makes any text one argument.
+/// Makes any text one argument, with quotes only where it must: Varnish 7.1 refuses two quoted words in a row.
 fn quote(word: &str) -> String {
-    if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
+    if !word.is_empty() && word.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-=!~^/".contains(&byte)) {
         return word.to_owned();
     }
     format!("\"{}\"", word.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n").replace('\r', "\\r"))

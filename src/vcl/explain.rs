@@ -23,6 +23,11 @@ pub fn without_noise(text: &str) -> String {
     hint.into_iter().chain(lines).collect::<Vec<_>>().join("\n")
 }
 
+/// Whether varnishd's words say that a backend's or an ACL's host is unknown, which it may not be later or elsewhere.
+pub fn is_failed_lookup(text: &str) -> bool {
+    ["could not be resolved", "DNS lookup("].iter().any(|sign| text.contains(sign))
+}
+
 pub fn explain(message: &str, source: &Source, supply: &Supply<'_>) -> String {
     let text = render_unmasked(source, supply).map(|rendered| rendered.files).unwrap_or_default();
     let mask = Mask::new(&text, source, supply);

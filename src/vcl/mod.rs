@@ -13,7 +13,7 @@ mod supplied;
 pub mod template;
 
 pub use declared::declared_backends;
-pub use explain::{explain, without_noise};
+pub use explain::{explain, is_failed_lookup, without_noise};
 pub use reads::is_copy;
 pub use render::{Rendered, Supply, render, vmod_probe};
 pub use source::{BUILTIN_ENTRYPOINT, Files, INVALID_CONFIG_MAP, Source, parse_template, without_bom};

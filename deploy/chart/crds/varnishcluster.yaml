@@ -16,31 +16,24 @@ spec:
   - additionalPrinterColumns:
     - jsonPath: .status.conditions[?(@.type=="Ready")].status
       name: Ready
-      priority: 0
       type: string
     - jsonPath: .spec.replicas
       name: Desired
-      priority: 0
       type: integer
     - jsonPath: .status.readyReplicas
       name: Serving
-      priority: 0
       type: integer
     - jsonPath: .status.backends[0].ready
       name: Backends
-      priority: 0
       type: integer
     - jsonPath: .status.conditions[?(@.type=="VCLReady")].reason
       name: VCL
-      priority: 0
       type: string
     - jsonPath: .status.conditions[?(@.type=="PodsUpToDate")].status
       name: Up-to-date
-      priority: 0
       type: string
     - jsonPath: .metadata.creationTimestamp
       name: Age
-      priority: 0
       type: date
     - jsonPath: .status.vcl.revision
       name: Revision

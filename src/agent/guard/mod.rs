@@ -12,7 +12,7 @@ use crate::{
     backends::feeds::PEER_PROBE,
 };
 use judge::Judge;
-use std::{process::Stdio, time::Duration};
+use std::{collections::HashMap, process::Stdio, time::Duration};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     sync::{mpsc, watch},
@@ -21,9 +21,10 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 /// Clients' requests, and the fetches whose failure no client sees.
-const QUERY: &str = "RespStatus or Begin ~ bgfetch";
+const QUERY: &str = "RespStatus or Link ~ restart or Begin ~ bgfetch";
 const RECORDS: [&str; 6] =
-    ["-i", "VCL_use,RespStatus,BerespStatus,VCL_Error", "-I", "Timestamp:^(Resp|Error):", "-I", "Link:restart$"];
+    ["-i", "VCL_use,RespStatus,BerespStatus,VCL_Error", "-I", "Timestamp:^(Resp|Error):", "-I", "Link:restart"];
+const MOST_RESTARTED: usize = 10_000;
 
 pub struct Trial {
     pub revision: RevisionId,
@@ -75,17 +76,17 @@ async fn watch_requests(
     standing: watch::Sender<Standing>,
 ) {
     let mut command = layout.log_reader("varnishlog");
-    command.args(["-t", "off", "-c", "-b", "-q", QUERY]).args(RECORDS).stdout(Stdio::piped()).stderr(Stdio::null());
+    command.args(["-t", "off", "-q", QUERY]).args(RECORDS).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut process = command.spawn().inspect_err(|error| tracing::warn!(%error, "cannot run varnishlog")).ok();
     let mut lines =
         process.as_mut().and_then(|process| process.stdout.take()).map(|out| BufReader::new(out).split(b'\n'));
     let (mut judge, mut tick, prefix) =
         (Judge::new(limits), interval(Duration::from_millis(10)), revision.vcl_prefix());
-    let mut request = Request::default();
+    let mut log = Log::default();
     loop {
         tokio::select! {
             Some(line) = async { Some(lines.as_mut()?.next_segment().await) } => match line {
-                Ok(Some(line)) => request.read(&String::from_utf8_lossy(&line), &prefix, &mut judge),
+                Ok(Some(line)) => log.read(&String::from_utf8_lossy(&line), &prefix, &mut judge),
                 _ => lines = None,
             },
             Some(notice) = notices.recv() => match notice {
@@ -106,33 +107,50 @@ async fn watch_requests(
     }
 }
 
+#[derive(Default)]
+struct Log {
+    request: Request,
+    /// Whether each request that a restart has begun is the new revision's, by its number. The log does not repeat it.
+    restarted: HashMap<u64, bool>,
+}
+
 /// What the log has said of one request so far.
 #[derive(Default)]
 struct Request {
-    /// The log does not say after a restart.
     is_new: Option<bool>,
     status: Option<i32>,
     has_error: bool,
-    goes_on: bool,
+    goes_on_as: Option<u64>,
     took: Duration,
 }
 
-impl Request {
+impl Log {
     /// A line such as `-   RespStatus     200`. An empty one ends the request.
     fn read(&mut self, line: &str, prefix: &str, judge: &mut Judge) {
+        let request = &mut self.request;
         match line.split_whitespace().take(5).collect::<Vec<_>>()[..] {
-            [_, "VCL_use", name] => self.is_new = Some(name.starts_with(prefix)),
-            [_, "RespStatus" | "BerespStatus", status] => self.status = status.parse().ok(),
-            [_, "VCL_Error", ..] => self.has_error = true,
-            [_, "Link", ..] => self.goes_on = true,
+            [_, "<<", _, ">>", number] => {
+                request.is_new = number.parse().ok().and_then(|it| self.restarted.remove(&it))
+            }
+            [_, "VCL_use", name] => request.is_new = Some(name.starts_with(prefix)),
+            [_, "RespStatus" | "BerespStatus", status] => request.status = status.parse().ok(),
+            [_, "VCL_Error", ..] => request.has_error = true,
+            [_, "Link", _, number, _] => request.goes_on_as = number.parse().ok(),
             [_, "Timestamp", _, _, seconds] => {
-                self.took = Duration::try_from_secs_f64(seconds.parse().unwrap_or(0.0)).unwrap_or_default()
+                request.took = Duration::try_from_secs_f64(seconds.parse().unwrap_or(0.0)).unwrap_or_default()
             }
             [] => {
-                let Self { is_new, status, has_error, goes_on, took } = std::mem::take(self);
-                // Peers' probes are no traffic.
-                if let Some(status) = status.filter(|status| *status != PEER_PROBE.1 && !goes_on) {
-                    judge.count(is_new.unwrap_or(judge.runs_new()), has_error || (500..600).contains(&status), took);
+                let Request { is_new, status, has_error, goes_on_as, took } = std::mem::take(request);
+                let is_new = is_new.unwrap_or(judge.runs_new());
+                match (goes_on_as, status) {
+                    (Some(next), _) if self.restarted.len() < MOST_RESTARTED => _ = self.restarted.insert(next, is_new),
+                    // Those that end with no status would stay for ever.
+                    (Some(_), _) => self.restarted.clear(),
+                    // Peers' probes are no traffic.
+                    (None, Some(status)) if status != PEER_PROBE.1 => {
+                        judge.count(is_new, has_error || (500..600).contains(&status), took)
+                    }
+                    (None, _) => {}
                 }
             }
             _ => {}

@@ -1,6 +1,6 @@
 //! Why varnishd refused a VCL, and whether trying again can help.
 
-use crate::{api::status::Problem, queue::Backoff, varnish::admin::status};
+use crate::{api::status::Problem, queue::Backoff, varnish::admin::status, vcl::is_failed_lookup};
 use std::time::Duration;
 use tokio::time::Instant;
 
@@ -21,10 +21,12 @@ impl Rejection {
         let attempts = 1 + earlier.filter(|earlier| earlier.digest == digest).map_or(0, |earlier| earlier.attempts);
         let crashes = u32::from(code == status::CHILD_DIED) + earlier.map_or(0, |earlier| earlier.crashes);
         // The status is the same for a typo and for a host that does not resolve yet, so here the words decide.
-        let is_mistake = (code == status::PARAMETER && text.contains("VCC-compiler") && !text.contains("resolve"))
+        let is_mistake = (code == status::PARAMETER && text.contains("VCC-compiler") && !is_failed_lookup(text))
             || (text.contains("Failed initialization") && attempts >= ATTEMPTS_AT_VCL_INIT);
         let crash = (code == status::CHILD_DIED).then_some("varnishd's child process died while it loaded the VCL.");
-        let message = crash.into_iter().chain(shown.lines()).collect::<Vec<_>>().join("\n");
+        // Varnish 7.1 gives no reason when its child does not start.
+        let silence = shown.is_empty().then_some("varnishd did not start with it; the log of its container says why.");
+        let message = crash.or(silence).into_iter().chain(shown.lines()).collect::<Vec<_>>().join("\n");
         Self {
             problem: Problem::new(
                 if code == status::PARAMETER { "VCLCompilationError" } else { "ReloadError" },

@@ -1,7 +1,7 @@
 //! Owns the workload: the StatefulSet, and everything around it that is not VCL or backends.
 
 mod findings;
-mod overlay;
+mod pod_check;
 mod secret;
 mod takeover;
 mod updates;
@@ -61,7 +61,7 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     problems.extend(refusal(secret.map(drop))?);
     // New pods would start under someone else's service account or Secret, or not at all.
     let sound = problems.is_empty();
-    let refused = overlay::check(context, cluster, &workload).await?;
+    let refused = pod_check::check(context, cluster, &workload, live.is_some()).await?;
     if refused.is_some() {
         Wanted { workload, live, .. } = wanted(true);
         problems.extend(refused.clone().filter(|_| live.is_none()));

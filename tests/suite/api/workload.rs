@@ -300,7 +300,7 @@ async fn what_kubernetes_refuses_is_explained_and_the_old_object_stays() {
         json!({"varnish": {"resources": {"requests": {"memory": "2Gi"}, "limits": {"memory": "1Gi"}}}}),
     )
     .await;
-    assert!(kube.expect("Ready", "RefusedByKubernetes").await.contains("memory limit"));
+    assert!(kube.expect("PodsUpToDate", "PodTemplateRefused").await.contains("memory limit"));
     assert_eq!(template(&kube).await, before);
 }
 

@@ -157,7 +157,7 @@ async fn a_cache_outlives_an_uninstall_a_kustomize_install_and_the_packaged_char
     let older =
         json!([{"op": "remove", "path": "/spec/versions/0/schema/openAPIV3Schema/properties/spec/properties/warming"}]);
     home.kubectl(&["patch", "crd", varnish_operator::api::crd::NAME, "--type=json", "-p", &older.to_string()]).await;
-    helm(&["install", release, &chart, "--values", &values, "--set", "replicas=1"]).await.expect(0, &[]);
+    helm(&["install", release, &chart, "--skip-crds", "--values", &values, "--set", "replicas=1"]).await.expect(0, &[]);
     eventually!(home.list("Pod").await, |pods| pods
         .iter()
         .any(|pod| pod["status"].to_string().contains("would drop fields such as spec.warming")));

@@ -3,7 +3,7 @@
 use super::{
     loading::is_cached,
     origin::Origin,
-    pod::{CachePod, vcl},
+    pod::{CachePod, live_vcl, vcl},
 };
 use serde_json::json;
 use varnish_operator::vcl::{Source, data::Secrets};
@@ -37,8 +37,8 @@ async fn any_text_reaches_vcl_as_it_is_and_a_rotation_keeps_the_cache() {
 
 #[tokio::test]
 async fn no_error_shows_a_secret() {
-    let (a, pod) = (Origin::start("a").await, CachePod::start(&[]));
-    pod.set_origins(&[&a]);
+    let a = Origin::start("a").await;
+    let pod = CachePod::serving(&live_vcl(""), &[&a]).await;
     for (rest, explanation) in [
         ("sub vcl_recv { set req.http.a = \"{{ .Secrets.api.token }}\" typo; }", "main.vcl.tmpl:3"),
         ("sub vcl_recv { set req.http.a = {{ .Secrets.api.token | upper }}; }", "Symbol not found"),

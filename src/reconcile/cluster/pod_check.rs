@@ -1,4 +1,4 @@
-//! Asks Kubernetes whether it would take a pod, before a template with the user's overlay replaces any. It takes a
+//! Asks Kubernetes whether it would take a pod, before a new template replaces any. It takes a
 //! StatefulSet whose pods it then refuses, and a rolling update would have deleted one by then.
 
 use crate::{
@@ -9,9 +9,14 @@ use crate::{
 };
 use serde_json::json;
 
-pub async fn check(context: &Context, cluster: &Cluster, workload: &Workload) -> write::Result<Option<Problem>> {
+pub async fn check(
+    context: &Context,
+    cluster: &Cluster,
+    workload: &Workload,
+    replaces: bool,
+) -> write::Result<Option<Problem>> {
     let clash = advice::port_clash(cluster).filter(|_| workload.has_new_template);
-    if clash.is_some() || cluster.spec.pod_template.is_empty() || !workload.has_new_template {
+    if clash.is_some() || (cluster.spec.pod_template.is_empty() && !replaces) || !workload.has_new_template {
         return Ok(clash);
     }
     let (key, spec) = (&workload.stateful_set.key, &workload.stateful_set.body["spec"]);
@@ -27,7 +32,7 @@ pub async fn check(context: &Context, cluster: &Cluster, workload: &Workload) ->
     Ok(problem.map(|it| {
         Problem::new(
             "PodTemplateRefused",
-            format!("spec.podTemplate is not applied, and the pods stay: {}", it.message),
+            format!("Kubernetes would refuse the new pods, so the old ones stay: {}", it.message),
         )
     }))
 }
