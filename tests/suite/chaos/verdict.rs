@@ -118,7 +118,7 @@ impl Verdict {
             "secrets" => write.verb != "create",
             _ => name.ends_with("-vcl") || name == SQUATTER,
         };
-        if must_stay && write.succeeded() {
+        if must_stay && write.succeeded() && !write.uri.contains("dryRun=All") {
             self.violations.push(format!("{} has changed what must stay", write.describe()));
         }
         if let Some(list) =
