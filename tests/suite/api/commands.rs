@@ -94,7 +94,7 @@ async fn diff_shows_removed_fields_and_no_defaults_says_what_restarts_masks_secr
         );
         let secret = plain("Secret", "keys", json!({"stringData": {"a": "zebra", "b": "same"}}));
         let new = kube.diff(&[&cluster, &vcl, &secret]).await.expect(1, &["+++ StatefulSet", "(create)", "+ttl 1m"]);
-        kube.kubectl_with(apply, list(&[&cluster, &vcl, &secret])).await.expect(0, &[]);
+        kube.kubectl_with(apply, list(&[&vcl, &secret, &cluster])).await.expect(0, &[]);
         kube.settled().await;
         operator.idle().await;
         let before = kube.everything().await;
