@@ -107,6 +107,16 @@ async fn pods_that_take_each_other_for_the_owner_make_one_hop_and_do_not_wait_fo
 }
 
 #[tokio::test]
+async fn a_new_copy_from_one_peer_is_not_passed_on_to_another() {
+    let shards = Shards::start(3, &live_vcl("")).await;
+    let [first, second, owner] = &shards.pods[..] else { unreachable!() };
+    tokio::join!(shards.introduce(first, &shards.pods[1..2]), shards.introduce(second, &shards.pods[2..]));
+    shards.introduce(owner, &shards.pods[2..]).await;
+    assert_eq!((get(second, "/").await.header("x-shard-copied"), shards.web.requests()), ("", 1));
+    assert_eq!((get(first, "/").await.status, shards.web.requests()), (200, 2));
+}
+
+#[tokio::test]
 async fn a_users_vcl_runs_once_per_side_with_the_clients_address_and_esi() {
     let main = r#"# The include comes last.
         vcl 4.0;
