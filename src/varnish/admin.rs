@@ -3,7 +3,7 @@
 use serde_json::Value;
 use std::{collections::HashMap, io, net::SocketAddr, time::Duration};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
     net::TcpStream,
     time::timeout,
 };
@@ -65,15 +65,14 @@ pub struct LoadedVcl {
     pub status: String,
 }
 
-pub struct Admin {
-    stream: TcpStream,
+pub struct Admin<Stream = TcpStream> {
+    stream: Stream,
     pub version: Version,
 }
 
-impl Admin {
-    pub async fn connect(address: SocketAddr, secret: &[u8]) -> Result<Self, Error> {
-        let mut admin = Self { stream: TcpStream::connect(address).await?, version: Version::default() };
-        admin.stream.set_nodelay(true)?;
+impl<Stream: AsyncRead + AsyncWrite + Unpin> Admin<Stream> {
+    pub async fn over(stream: Stream, secret: &[u8]) -> Result<Self, Error> {
+        let mut admin = Self { stream, version: Version::default() };
         let banner = match admin.reply().await {
             Err(Error::Refused { status: status::AUTHENTICATE, text }) => {
                 let challenge = text.lines().next().unwrap_or_default().as_bytes();
@@ -106,6 +105,14 @@ impl Admin {
             (status::OK | status::TRUNCATED, text) => Ok(text),
             (status, text) => Err(Error::Refused { status, text }),
         }
+    }
+}
+
+impl Admin {
+    pub async fn connect(address: SocketAddr, secret: &[u8]) -> Result<Self, Error> {
+        let stream = TcpStream::connect(address).await?;
+        stream.set_nodelay(true)?;
+        Self::over(stream, secret).await
     }
 
     /// Returns when varnishd hangs up. It says nothing unasked.

@@ -87,6 +87,30 @@ fn each_mistake_has_its_file_and_line() {
 }
 
 #[test]
+fn no_cluster_is_judged_by_the_files_or_parameters_of_another() {
+    let one = |number: usize, arguments: &str, key: &str, vcl: &str| {
+        with_vcl(key, &format!("vcl 4.0;\nbackend b none;\n{vcl}"))
+            .replace("name: cache", &format!("name: c{number}"))
+            .replace("ame: vcl", &format!("ame: vcl{number}"))
+            .replace("  service:", &format!("  varnish: {{args: [{arguments}]}}\n  service:"))
+            + "---\n"
+    };
+    let cases = |number| {
+        let include = format!("include \"more.vcl\"; # {number}");
+        let unused = format!("acl unused_{number} {{}}");
+        [
+            one(number, "", "main.vcl", &include).replace("data:\n", "data:\n  more.vcl: '#'\n"),
+            one(number + 1, "", "main.vcl", &include),
+            one(number + 2, "-p, vcc_feature=-err_unref", "main.vcl", &unused),
+            one(number + 3, "", "main.vcl", &unused),
+        ]
+    };
+    let ran = check((0..5).flat_map(|round| cases(round * 4)).collect::<String>()).expect(1, &["errors: 10,"]);
+    assert_eq!(["Cannot read file 'more.vcl'", "Unused acl"].map(|words| ran.out.matches(words).count()), [5, 5]);
+    check(one(0, "-p, vcc_typo=on", "main.vcl", "")).expect(1, &["Unknown parameter \"vcc_typo\""]);
+}
+
+#[test]
 fn manifests_read_the_same_however_they_were_saved() {
     let clean = fs::read_to_string("deploy/examples/cms.yaml").unwrap();
     let render = |input: &[u8]| run(&mut command(&["render", "-f", "-", "-o", "json"]), input).expect(0, &[]).json();

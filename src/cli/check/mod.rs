@@ -1,3 +1,5 @@
+mod compilers;
+
 use super::shared::{
     files::{Document, Files},
     offline::{Finding, Manifests, Parsed},
@@ -8,14 +10,10 @@ use crate::{
     varnish::compile,
     vcl::{self, Source, samples},
 };
-use parking_lot::Mutex;
+use compilers::Compilers;
+use futures::{StreamExt, stream};
 use serde_json::json;
-use std::{
-    collections::{HashMap, HashSet},
-    path::PathBuf,
-    process::ExitCode,
-    sync::{Arc, OnceLock},
-};
+use std::{collections::HashSet, path::PathBuf, process::ExitCode};
 
 #[derive(clap::Args)]
 pub struct Check {
@@ -34,31 +32,18 @@ pub struct Check {
 /// The pods have another image, other mounts and another resolver.
 const ONLY_HERE: [&str; 3] = ["Could not load VMOD", "Could not find VMOD", "Cannot read file '/"];
 
-/// Clusters often share their VCL.
-struct Compiler {
-    varnishd: Option<PathBuf>,
-    known: Mutex<HashMap<String, Arc<OnceLock<Compiled>>>>,
-}
-
-/// varnishd's refusal, or why it could not be asked.
-type Compiled = Result<Option<String>, String>;
-
 impl Check {
     pub fn execute(self) -> anyhow::Result<ExitCode> {
         let documents = self.files.read(&self.namespace)?;
         let (manifests, mut findings) = (Manifests::new(&documents), Vec::new());
         let clusters = manifests.clusters(&mut findings);
-        let compiler = Compiler { varnishd: self.varnishd.clone().or_else(compile::find), known: Mutex::default() };
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        std::thread::scope(|scope| {
-            let share =
-                |share: &[Parsed<'_>]| share.iter().flat_map(|it| check(it, &manifests, &compiler)).collect::<Vec<_>>();
-            let shares: Vec<_> = clusters
-                .chunks(clusters.len().div_ceil(threads).max(1))
-                .map(|it| scope.spawn(move || share(it)))
-                .collect();
-            findings.extend(shares.into_iter().flat_map(|share| share.join().expect("a check does not panic")));
-        });
+        let varnishd = self.varnishd.clone().or_else(compile::find);
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let (_entered, compilers) = (runtime.enter(), Compilers::new(varnishd.as_deref()));
+        // One more than the cores, which is rendered while the others compile.
+        let at_once = std::thread::available_parallelism().map_or(1, usize::from) + 1;
+        let checks = stream::iter(&clusters).map(|it| check(it, &manifests, &compilers)).buffer_unordered(at_once);
+        findings.extend(runtime.block_on(checks.concat()));
         let labelled = documents
             .iter()
             .filter(|it| it.is(Kind::ConfigMap) && it.value["metadata"]["labels"][names::VCL_LABEL] == "true");
@@ -77,29 +62,26 @@ impl Check {
         findings.dedup();
 
         let errors = findings.iter().filter(|finding| finding.severity == "error").count();
-        self.output.show(
-            &json!({"clusters": clusters.len(), "varnishd": compiler.varnishd, "findings": findings}),
-            || {
-                let lines = findings
-                    .iter()
-                    .map(|it| paint(if it.severity == "error" { RED } else { YELLOW }, &it.to_string()) + "\n");
-                let compiled = match &compiler.varnishd {
-                    Some(_) if compiler.known.lock().is_empty() => "no VCL was compiled".into(),
-                    Some(varnishd) => format!("compiled with {}", varnishd.display()),
-                    None => "no varnishd was found, so no VCL was compiled".into(),
-                };
-                let summary = format!("errors: {errors}, warnings: {}; {compiled}", findings.len() - errors);
-                lines.collect::<String>() + &paint(if errors == 0 { GREEN } else { RED }, &summary) + "\n"
-            },
-        )?;
+        self.output.show(&json!({"clusters": clusters.len(), "varnishd": varnishd, "findings": findings}), || {
+            let lines = findings
+                .iter()
+                .map(|it| paint(if it.severity == "error" { RED } else { YELLOW }, &it.to_string()) + "\n");
+            let compiled = match &varnishd {
+                Some(_) if !compilers.have_compiled() => "no VCL was compiled".into(),
+                Some(varnishd) => format!("compiled with {}", varnishd.display()),
+                None => "no varnishd was found, so no VCL was compiled".into(),
+            };
+            let summary = format!("errors: {errors}, warnings: {}; {compiled}", findings.len() - errors);
+            lines.collect::<String>() + &paint(if errors == 0 { GREEN } else { RED }, &summary) + "\n"
+        })?;
         Ok(if errors == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-fn check(
+async fn check(
     Parsed { document, cluster, .. }: &Parsed<'_>,
     manifests: &Manifests<'_>,
-    compiler: &Compiler,
+    compilers: &Compilers<'_>,
 ) -> Vec<Finding> {
     let warn = |path: &[&str], message: &str| Finding::warning(document, document.line(path), message);
     let mut findings: Vec<_> =
@@ -116,7 +98,7 @@ fn check(
             .concat();
         }
     };
-    let secrets = manifests.secrets(cluster, &source);
+    let (secrets, mut compiled) = (manifests.secrets(cluster, &source), HashSet::new());
     for (count, words) in samples::SIZES {
         let backends = samples::backends(Some(cluster), count);
         let supply = samples::supply(&backends, &secrets, false);
@@ -138,7 +120,12 @@ fn check(
                 return [findings, vec![finding]].concat();
             }
         };
-        match compiler.refusal(&rendered, &source, &cluster.spec.varnish.args) {
+        // What we supply compiles with any number of backends.
+        let theirs = digest(rendered.files.iter().filter(|(name, _)| source.provides(name)).map(|(_, text)| text));
+        if !compiled.insert(theirs) {
+            continue;
+        }
+        match compilers.refusal(&rendered, &source.entrypoint, &cluster.spec.varnish.args).await {
             Ok(None) if source.has_templates() => continue,
             Ok(None) => {}
             Ok(Some(refusal)) => {
@@ -170,19 +157,4 @@ fn in_vcl(config_map: &Document, message: &str) -> Finding {
         place.map_or(config_map.line(&["data"]), |(key, line)| config_map.line_in(key, line)),
         message,
     )
-}
-
-impl Compiler {
-    fn refusal(&self, rendered: &vcl::Rendered, source: &Source, arguments: &[String]) -> Compiled {
-        let Some(varnishd) = &self.varnishd else { return Ok(None) };
-        let cell = self
-            .known
-            .lock()
-            .entry(digest([&rendered.digest, &source.entrypoint].into_iter().chain(arguments)))
-            .or_default()
-            .clone();
-        let failed = |error| format!("cannot run {}: {error}", varnishd.display());
-        cell.get_or_init(|| compile::compile(varnishd, &rendered.files, &source.entrypoint, arguments).map_err(failed))
-            .clone()
-    }
 }
