@@ -9,7 +9,7 @@ mod status;
 mod throttle;
 
 pub use apply::renumbered_ports;
-pub use compare::covers;
+pub use compare::{covers, shape};
 use throttle::Throttle;
 
 use crate::{

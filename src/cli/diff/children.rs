@@ -105,6 +105,8 @@ async fn child(
             return Err(Obstacle::Refused("it exists, and is not this cluster's".into()));
         }
 
+        let applied = live.as_ref().and_then(|live| live["metadata"]["annotations"][names::APPLIED].as_str());
+        let keeps_fields = applied.is_some_and(|applied| applied.starts_with(&crate::write::shape(body)));
         let mut body = body.clone();
         // The operator never touches a Secret's value.
         body["data"] = if *kind == Kind::Secret {
@@ -113,7 +115,7 @@ async fn child(
             body["data"].take()
         };
         crate::manifests::remove_nulls(&mut body);
-        let after = dry_run.write_child(*kind, key, &body, live.as_ref()).await?;
+        let after = dry_run.write_child(*kind, key, &body, live.as_ref(), keeps_fields).await?;
         Ok(Change::of_object(*kind, key, live.as_ref(), Some(&after)))
     };
     match by_server.await {
@@ -200,7 +202,14 @@ pub async fn vcl(remote: &Remote, cluster: &Cluster, before: Option<&Source>, af
 
 impl DryRun<'_> {
     /// An apply merges a Service's ports by number, so the operator first gives those of its own their new ones.
-    async fn write_child(&self, kind: Kind, key: &Key, body: &Value, live: Option<&Value>) -> Result<Value, Obstacle> {
+    async fn write_child(
+        &self,
+        kind: Kind,
+        key: &Key,
+        body: &Value,
+        live: Option<&Value>,
+        keeps_fields: bool,
+    ) -> Result<Value, Obstacle> {
         match live.and_then(|live| crate::write::renumbered_ports(live, body)).zip(live) {
             Some((ports, live)) => {
                 let mut moved = live.clone();
@@ -208,6 +217,7 @@ impl DryRun<'_> {
                 crate::manifests::overlay::merge(&mut moved, body);
                 self.replace(kind, key, live, &moved, names::FIELD_MANAGER).await
             }
+            None if keeps_fields => self.apply(kind, key, body, names::FIELD_MANAGER).await,
             None => self.write(kind, key, body, live, names::FIELD_MANAGER).await,
         }
     }

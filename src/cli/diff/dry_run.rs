@@ -69,14 +69,19 @@ impl<'a> DryRun<'a> {
             self.require("create", kind, key).await?;
             return self.send(Method::POST, kind, key, ("json", manager), wanted).await;
         };
-        self.require("patch", kind, key).await?;
-        let applied = self.send(Method::PATCH, kind, key, (APPLY, manager), wanted).await?;
+        let applied = self.apply(kind, key, wanted, manager).await?;
         let mut left = applied.clone();
         crate::manifests::remove_nulls(&mut left);
         let before = left.clone();
         fields::remove_unwanted(&mut left, live, manager, wanted);
         // Once more, so that defaults come back.
         if left == before { Ok(applied) } else { self.replace(kind, key, live, &left, manager).await }
+    }
+
+    /// It takes away only fields that an earlier apply has set.
+    pub async fn apply(&self, kind: Kind, key: &Key, wanted: &Value, manager: &str) -> Result<Value, Obstacle> {
+        self.require("patch", kind, key).await?;
+        self.send(Method::PATCH, kind, key, (APPLY, manager), wanted).await
     }
 
     pub async fn replace(
