@@ -28,13 +28,16 @@ impl std::fmt::Display for RevisionId {
 
 /// Which revisions exist, and which pod is to run which.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Plan {
     pub revisions: Vec<Revision>,
     /// The last good revision.
     pub stable: Option<RevisionId>,
     /// A newer one. A pod that cannot load it runs the stable one.
     pub candidate: Option<Candidate>,
+    /// When a ConfigMap that is still missing then is seeded, in milliseconds since 1970.
+    #[serde(skip_serializing_if = "is_default")]
+    pub seeds_at: Option<i64>,
     /// Good revisions before the stable one, newest first.
     #[serde(skip_serializing_if = "is_default")]
     pub earlier: Vec<RevisionId>,

@@ -45,6 +45,10 @@ pub fn findings(
     let has_our_pods = pods.is_empty() || pods.iter().any(|pod| !pod.pod.is_legacy());
     let verdict = match (source_problem, plan.candidate.as_ref().filter(|it| it.pods.is_some() && has_our_pods)) {
         (Some(problem), _) => failed(problem),
+        _ if plan.seeds_at.is_some() => Verdict::Waiting(
+            "AwaitingConfigMap",
+            "the ConfigMap does not exist; unless it comes, it is created with the built-in VCL".into(),
+        ),
         (_, Some(candidate)) => progress::verdict(cluster, plan, candidate, settings, pods),
         _ if let Some(failure) = failure => failed(&failure.problem),
         _ if pods.is_empty() => Verdict::Waiting("NoPods", "there is no cache pod to load the VCL".into()),

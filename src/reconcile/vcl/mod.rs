@@ -91,7 +91,8 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
             writer.patch(Kind::ConfigMap, &cluster.child(names::reports), *version, json!({"data": stale})).await?;
         }
     }
-    let recheck = recheck.into_iter().chain(refused.is_some().then_some(super::RECHECK)).min();
+    let retry = if refused.is_some() { Some(super::RECHECK) } else { plan.seeds_at.map(|_| source::SEED_DELAY / 4) };
+    let recheck = recheck.into_iter().chain(retry).min();
     let mut findings = findings::findings(cluster, &plan, settings, &reporters, refused.as_ref());
     findings.warnings.extend(ignored.into_iter().chain(pods::warnings(cluster, &reporters)));
     findings.conditions.extend(pods::listeners(cluster, &reporters));

@@ -11,12 +11,15 @@ use crate::{
     },
     manifests::published,
     reconcile::Context,
+    telemetry::clock,
     vcl::{BUILTIN_ENTRYPOINT, INVALID_CONFIG_MAP, Source},
     write::{self, Error},
 };
-use std::sync::LazyLock;
+use std::{sync::LazyLock, time::Duration};
 
 const MISSING: &str = "ConfigMapMissing";
+/// The ConfigMap may follow its cluster in one `kubectl apply`, whose create would fail on our seed.
+pub const SEED_DELAY: Duration = Duration::from_secs(5);
 
 static BUILTIN: LazyLock<(Source, exchange::RevisionId)> = LazyLock::new(|| {
     let source = Source::builtin(BUILTIN_ENTRYPOINT);
@@ -34,7 +37,7 @@ pub async fn follow(
     match &cluster.spec.vcl {
         Some(vcl) => follow_config_map(context, cluster, vcl, status, plan, lost_latest).await,
         None => {
-            plan.source = None;
+            (plan.source, plan.seeds_at) = (None, None);
             publish(context, cluster, plan, &BUILTIN.0, BUILTIN.1.clone()).await
         }
     }
@@ -62,6 +65,12 @@ async fn follow_config_map(
     }
     // Seeding once a ConfigMap has been read would replace the user's VCL after a deletion or a mistyped name.
     if version == 0 && plan.source.is_none() && status.vcl.config_map_version.is_empty() && !was_missing(status) {
+        let now = clock::now();
+        let latest = (now + SEED_DELAY).as_millisecond();
+        // Another leader's clock may have been ahead.
+        if now.as_millisecond() < *plan.seeds_at.insert(plan.seeds_at.unwrap_or(latest).min(latest)) {
+            return Ok(());
+        }
         match context.writer.create(Kind::ConfigMap, &key, &published::seed(&key, entrypoint).body).await {
             Ok(()) => tracing::info!(config_map = name, "seeded with the built-in VCL"),
             Err(Error::Conflict) => {}
@@ -97,7 +106,7 @@ async fn follow_config_map(
         // The annotation is about its own content, and not about a candidate from before.
         read.skips_guard = plan.source.as_ref().is_some_and(|before| before.skips_guard);
     }
-    plan.source = Some(read);
+    (plan.source, plan.seeds_at) = (Some(read), None);
     match source {
         Ok(source) => publish(context, cluster, plan, &source, source.id()).await,
         Err(_) => Ok(()),

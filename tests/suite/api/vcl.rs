@@ -38,6 +38,19 @@ async fn a_config_map_that_never_existed_is_seeded_once_and_is_the_users() {
 }
 
 #[tokio::test]
+async fn a_config_map_may_follow_its_cluster() {
+    let kube = Kube::shared().await;
+    let _operator = Operator::start(&kube, &[]).await;
+    kube.create_cluster(own_vcl()).await;
+    kube.expect("VCLReady", "AwaitingConfigMap").await;
+    kube.create("ConfigMap", "vcl", json!({"data": {"main.vcl": "# mine"}})).await;
+    kube.expect("VCLReady", "NoPods").await;
+    let plan = kube.published("plan").await;
+    assert_eq!((plan["revisions"].as_array().unwrap().len(), plan.get("seedsAt")), (1, None));
+    assert_eq!(kube.get("ConfigMap", "cache.varnish-operator.vcl-0").await["data"], json!({"main.vcl": "# mine"}));
+}
+
+#[tokio::test]
 async fn two_clusters_share_a_config_map_at_the_size_limit_and_never_write_to_it() {
     let kube = Kube::shared().await;
     let data = json!({"main.vcl": "#".repeat((1 << 20) - 3)});
