@@ -7,6 +7,9 @@ mod support;
 
 // The vmod is a library for varnishd, and cannot be linked from here.
 #[allow(dead_code)]
+#[path = "../../vmod/src/fence.rs"]
+mod fence;
+#[allow(dead_code)]
 #[path = "../../vmod/src/lineup.rs"]
 mod lineup;
 #[allow(dead_code)]

@@ -7,6 +7,7 @@
 //! a fetch ── resolve ──► group.rs ─────────► lineup.rs    which members come into question
 //!                                            policy.rs    the choice among them
 //!                                            load.rs      what fetches have met
+//!                                            fence.rs     hops that cross an invalidation
 //!                                            ffi/         all `unsafe`: Varnish's ABI, and our entry points
 //! ```
 #![deny(unsafe_code)]
@@ -14,6 +15,8 @@
 #[allow(unused_imports)]
 #[path = "../../src/api/feed/mod.rs"]
 mod feed;
+#[cfg_attr(test, allow(dead_code))]
+mod fence;
 // Varnish's symbols exist only inside varnishd, so unit tests leave out what needs them.
 #[cfg(not(test))]
 #[allow(unsafe_code)]

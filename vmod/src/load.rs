@@ -1,5 +1,6 @@
 //! What fetches have met: how busy each member is, and which ones keep failing.
 
+use crate::fence::{FENCE, Landing};
 use std::{
     sync::{
         Arc, LazyLock,
@@ -29,20 +30,6 @@ fn hops(key: u64) -> &'static AtomicU32 {
 
 pub fn is_hopping(key: u64) -> bool {
     hops(key).load(SeqCst) > 0
-}
-
-/// How many fences there have been, and how many hops are being stored, by the parity of that number at their start.
-static FENCES: AtomicU64 = AtomicU64::new(0);
-static LANDING: [AtomicU32; 2] = [const { AtomicU32::new(0) }; _];
-/// Far longer than from `vcl_backend_response` to where a purge sees the object. The body may take longer still.
-const LONGEST_LANDING: Duration = Duration::from_millis(100);
-
-/// After this, each hop that began before is either in the cache, where an invalidation finds it, or will not land.
-pub fn fence() {
-    let (before, start) = (FENCES.fetch_add(1, SeqCst), Instant::now());
-    while LANDING[before as usize % 2].load(SeqCst) > 0 && start.elapsed() < LONGEST_LANDING {
-        std::thread::sleep(Duration::from_micros(100));
-    }
 }
 
 #[derive(Default)]
@@ -87,7 +74,7 @@ pub struct Fetch {
     /// The key's hash, if the last try is from a peer.
     hop: Option<u64>,
     fences_before_hop: u64,
-    is_landing: bool,
+    landing: Option<Landing<'static>>,
     /// The request's own, while a group's stands in its place.
     pub host: Option<Vec<u8>>,
     /// Another cache pod has asked for it.
@@ -112,15 +99,13 @@ impl Fetch {
 
     pub fn mark_as_hop(&mut self, key: u64) {
         hops(*self.hop.insert(key)).fetch_add(1, SeqCst);
-        self.fences_before_hop = FENCES.load(SeqCst);
+        self.fences_before_hop = FENCE.count();
     }
 
     /// Whether the peer's reply may be stored.
     pub fn land(&mut self) -> bool {
-        if !std::mem::replace(&mut self.is_landing, true) {
-            LANDING[self.fences_before_hop as usize % 2].fetch_add(1, SeqCst);
-        }
-        FENCES.load(SeqCst) == self.fences_before_hop
+        self.landing = FENCE.land(self.fences_before_hop, Instant::now());
+        self.landing.is_some()
     }
 
     pub fn answered(&mut self) {
@@ -150,7 +135,7 @@ impl Fetch {
 
     fn end(&mut self) -> Option<&Load> {
         self.hop.take().map(|key| hops(key).fetch_sub(1, SeqCst));
-        std::mem::take(&mut self.is_landing).then(|| LANDING[self.fences_before_hop as usize % 2].fetch_sub(1, SeqCst));
+        self.landing = None;
         let load = self.tried.last().filter(|_| std::mem::take(&mut self.open))?;
         load.outstanding.fetch_sub(1, Relaxed);
         Some(load)

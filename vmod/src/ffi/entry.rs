@@ -164,7 +164,7 @@ unsafe extern "C" fn is_hopping(_: &Ctx, key: Text) -> c_uint {
 }
 
 unsafe extern "C" fn fence(_: &Ctx) {
-    guarded((), load::fence);
+    guarded((), || crate::fence::FENCE.pass());
 }
 
 unsafe extern "C" fn hop_lands(ctx: &Ctx) -> c_uint {
