@@ -5,18 +5,25 @@ use super::shared::{
     remote::{Connection, Remote},
 };
 use crate::{
-    api::{Kind, names},
+    api::{Key, Kind, names},
     watch::{Object, pod_of},
 };
 use anyhow::{Context, bail};
 use bytes::Bytes;
-use http::{HeaderName, HeaderValue, Method, Request, Uri};
+use futures::future::try_join_all;
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
 use http_body_util::{BodyExt, Empty};
 use hyper::client::conn::http1::SendRequest;
 use hyper_util::rt::TokioIo;
 use k8s_openapi::{ByteString, api::core::v1::Pod};
 use serde_json::{Value, json};
 use std::process::ExitCode;
+
+/// A pod takes 64 from callers that it does not know by their address.
+const MOST_CONNECTIONS: usize = 16;
+const URLS_WORTH_A_CONNECTION: usize = 8;
+
+type Gate = SendRequest<Empty<Bytes>>;
 
 #[derive(clap::Args)]
 pub struct Purge {
@@ -98,32 +105,41 @@ impl Common {
         urls: &[Uri],
         headers: &[(&'static str, Option<String>)],
     ) -> anyhow::Result<ExitCode> {
+        let mut fields: HeaderMap = self.headers.iter().cloned().collect();
+        for (name, value) in headers.iter().filter_map(|(name, value)| Some((*name, value.as_ref()?))) {
+            fields.entry(name).or_insert(value.parse().with_context(|| format!("{value:?} does not fit a header"))?);
+        }
+        let verb = self.method.clone().map_or_else(|| method.parse(), Ok)?;
         let replies = self.connection.run(async |remote| {
-            let ((mut gate, token), mut replies) =
-                (tokio::try_join!(forward(&remote, cluster), token(&remote, cluster))?, Vec::new());
-            for url in urls {
-                let mut request = Request::builder().method(self.method.as_ref().map_or(method, Method::as_str));
-                request = request
-                    .uri(url.path_and_query().map_or("/", |path| path.as_str()))
-                    .header("x-invalidation-token", &token[..]);
-                request = request.header("host", url.authority().map_or("", |host| host.as_str()));
-                for (name, value) in headers.iter().filter_map(|(name, value)| Some((*name, value.as_ref()?))) {
-                    request = request.header(name, value);
+            let (pod, token) = tokio::try_join!(ready_pod(&remote, cluster), token(&remote, cluster))?;
+            fields.entry("x-invalidation-token").or_insert(HeaderValue::from_bytes(&token)?);
+            let send = async |urls: &[Uri]| {
+                let (mut gate, mut replies) = (forward(&remote, &pod).await?, Vec::new());
+                for url in urls {
+                    let mut reply = exchange(&mut gate, &verb, url, &fields)
+                        .await
+                        .unwrap_or_else(|error| json!({"result": "failed", "message": format!("{error:#}")}));
+                    reply["request"] = json!(if method == "BAN" { "ban".into() } else { url.to_string() });
+                    replies.push(reply);
                 }
-                let mut request = request.body(Empty::new())?;
-                request.headers_mut().extend(self.headers.iter().cloned().collect::<http::HeaderMap>());
-                gate.ready().await.context("the pod has closed the connection")?;
-                let (head, body) = gate.send_request(request).await.context("the pod does not answer")?.into_parts();
-                let mut reply = serde_json::from_slice(&body.collect().await?.to_bytes())
-                    .unwrap_or(json!({"result": head.status.to_string()}));
-                reply["request"] = json!(if method == "BAN" { "ban".into() } else { url.to_string() });
-                replies.push(reply);
-            }
-            Ok(replies)
+                anyhow::Ok(replies)
+            };
+            let shares = urls.chunks(urls.len().div_ceil(MOST_CONNECTIONS).max(URLS_WORTH_A_CONNECTION));
+            Ok(try_join_all(shares.map(send)).await?.concat())
         })?;
         self.output.show(&replies, || replies.iter().map(describe).collect())?;
         Ok(if replies.iter().all(|reply| reply["result"] == "done") { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
+}
+
+async fn exchange(gate: &mut Gate, method: &Method, url: &Uri, fields: &HeaderMap) -> anyhow::Result<Value> {
+    let path = url.path_and_query().map_or("/", |path| path.as_str());
+    let request = Request::builder().method(method).uri(path);
+    let mut request = request.header("host", url.authority().map_or("", |host| host.as_str())).body(Empty::new())?;
+    request.headers_mut().extend(fields.clone());
+    gate.ready().await.context("the pod has closed the connection")?;
+    let (head, body) = gate.send_request(request).await.context("the pod does not answer")?.into_parts();
+    Ok(serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or(json!({"result": head.status.to_string()})))
 }
 
 fn describe(reply: &Value) -> String {
@@ -151,7 +167,7 @@ async fn token(remote: &Remote, cluster: &str) -> anyhow::Result<Vec<u8>> {
     Ok(serde_json::from_value::<ByteString>(secret["data"][names::TOKEN_KEY].take())?.0.trim_ascii().to_vec())
 }
 
-async fn forward(remote: &Remote, cluster: &str) -> anyhow::Result<SendRequest<Empty<Bytes>>> {
+async fn ready_pod(remote: &Remote, cluster: &str) -> anyhow::Result<Key> {
     let labels = format!("{}={cluster},{}={}", names::OWNER, names::COMPONENT, names::component::VARNISH);
     let pods = remote.list(Kind::Pod, &remote.namespace, &labels).await?;
     let mut pods = pods.iter().filter_map(|pod| pod_of(&Object::of(pod).ok()?));
@@ -161,11 +177,15 @@ async fn forward(remote: &Remote, cluster: &str) -> anyhow::Result<SendRequest<E
         remote.cluster(cluster).await?;
         bail!("{cluster} has no ready pod that takes invalidations");
     };
+    Ok(pod.key)
+}
+
+async fn forward(remote: &Remote, pod: &Key) -> anyhow::Result<Gate> {
     let api = kube::Api::<Pod>::namespaced(remote.client.clone(), &remote.namespace);
     let mut forwarder = api
-        .portforward(pod.key.name(), &[names::INVALIDATION_PORT])
+        .portforward(pod.name(), &[names::INVALIDATION_PORT])
         .await
-        .with_context(|| format!("cannot port-forward to {}", pod.key))?;
+        .with_context(|| format!("cannot port-forward to {pod}"))?;
     let stream = forwarder.take_stream(names::INVALIDATION_PORT).context("the port-forward has no stream")?;
     let (sender, connection) = hyper::client::conn::http1::handshake(TokioIo::new(stream)).await?;
     tokio::spawn(async move { (connection.await, forwarder) });
