@@ -7,7 +7,7 @@ use super::{
     },
 };
 use crate::{
-    api::{Kind, advice, crd, names, spec::UpdateType},
+    api::{Key, Kind, advice, crd, names, spec::UpdateType},
     manifests::workload,
     reconcile::Wanted,
 };
@@ -123,6 +123,14 @@ impl Preflight {
                     .into_iter()
                     .filter(|_| setting("WATCH_NODES") != Some("false")),
             );
+            let webhook = setting("WEBHOOKS_NAME").filter(|_| setting("WEBHOOKS_ENABLED") == Some("true"));
+            let own = webhook.map(|name| crate::webhook::objects(&Key::new(home, name)));
+            for (kind, key) in own.iter().flatten() {
+                let group = if *kind == Kind::Secret { "" } else { "admissionregistration.k8s.io" };
+                needs.extend(
+                    ["list", "watch", "patch"].map(|verb| [verb, group, kind.plural(), key.namespace(), key.name()]),
+                );
+            }
             let user = format!("system:serviceaccount:{home}:{name}");
             let groups = [
                 "system:authenticated".into(),

@@ -32,7 +32,7 @@ const RENEWAL_DAYS: u32 = 90;
 const RENEW_AT: &str = "renew-at";
 
 pub struct Certificates {
-    /// Of the Service and the Secret. The chart makes both, and the configuration `NAME.NAMESPACE`.
+    /// Of the Service and the Secret.
     key: Key,
     secret: watch::Sender<Option<Object>>,
     configuration: watch::Sender<Option<Object>>,
@@ -51,6 +51,12 @@ fn server_config(data: &Data) -> Option<ServerConfig> {
     builder.ok()?.with_no_client_auth().with_single_cert(vec![certificate.ok()?], key.ok()?).ok()
 }
 
+/// The chart makes these, and the operator fills them.
+pub fn objects(service: &Key) -> [(Kind, Key); 2] {
+    let configuration = Key::new("", &format!("{}.{}", service.name(), service.namespace()));
+    [(Kind::Secret, service.clone()), (Kind::ValidatingWebhookConfiguration, configuration)]
+}
+
 impl Certificates {
     pub fn follow(client: &Client, key: Key) -> Self {
         let follow = |kind, key: &Key| {
@@ -63,12 +69,8 @@ impl Certificates {
             }));
             sender
         };
-        let configuration = Key::new("", &format!("{}.{}", key.name(), key.namespace()));
-        Self {
-            secret: follow(Kind::Secret, &key),
-            configuration: follow(Kind::ValidatingWebhookConfiguration, &configuration),
-            key,
-        }
+        let [secret, configuration] = objects(&key).map(|(kind, key)| follow(kind, &key));
+        Self { secret, configuration, key }
     }
 
     pub(super) fn acceptor(&self) -> Option<TlsAcceptor> {

@@ -4,7 +4,7 @@
 mod certificate;
 mod review;
 
-pub use certificate::Certificates;
+pub use certificate::{Certificates, objects};
 
 use crate::{telemetry::http, watch::Cache};
 use ::http::{Request, Response, StatusCode, header::CONTENT_TYPE};

@@ -24,8 +24,10 @@ async fn status_follows_a_rollout_that_the_commands_steer_and_purge_and_ban_reac
         )
         .await
     };
+    let urls: Vec<_> = (0..200).rev().map(|length| format!("http://shop.example/{}", "a".repeat(length))).collect();
+    let many: Vec<_> = ["purge", "cache"].into_iter().chain(urls.iter().map(String::as_str)).collect();
     for arguments in
-        [&["purge", "cache", "http://shop.example/"][..], &["ban", "cache", "--url", "^/$", "--host", "shop"]]
+        [&["purge", "cache", "http://shop.example/"][..], &["ban", "cache", "--url", "^/$", "--host", "shop"], &many]
     {
         eventually!(hits().await, [true; 2]);
         eventually!(kube.ours(arguments, "").await, |ran| ran.code == 0)
@@ -36,6 +38,8 @@ async fn status_follows_a_rollout_that_the_commands_steer_and_purge_and_ban_reac
         kube.ours(&["ban", "cache", "--url", "(", "-o", "json"], "").await.expect(1, &[]).json()[0]["result"],
         "refused"
     );
+    let replies = kube.ours(&[&many[..], &["-o", "json"]].concat(), "").await.expect(0, &[]).json();
+    assert!(items(&replies).iter().map(|reply| &reply["request"]).eq(&urls));
     kube.ours(&["purge", "typo", "http://a/"], "").await.expect(1, &["there is no VarnishCluster typo"]);
     let status =
         eventually!(kube.ours(&["status", "cache", "-o", "json"], "").await.json(), |it| it["pods"][1]["hits"]
@@ -170,6 +174,11 @@ async fn a_cache_outlives_an_uninstall_a_kustomize_install_and_the_packaged_char
     kube.change_cluster(json!({"warming": {"urls": []}})).await;
     kube.webhook_refuses().await;
     kube.ours(&["preflight"], "").await.expect(0, &[]);
+    let binding = format!("clusterrolebinding/{release}-webhook.{}", home.namespace);
+    home.kubectl(&["delete", &binding]).await;
+    eventually!(kube.ours(&["preflight"], "").await, |ran| ran.code == 1)
+        .expect(1, &["patch validatingwebhookconfigurations"]);
+    helm(&["upgrade", release, &chart, "--reuse-values"]).await.expect(0, &[]);
     load.assert_no_failure().await;
     assert!(kube.pod_uids().await == pods && site.get("/").await.is_hit());
     assert_eq!(
