@@ -51,10 +51,10 @@ impl Process {
         procfs::process::Process::new(self.id() as i32).expect("the operator runs")
     }
 
-    /// User and system time since its start.
+    /// Of its threads since its start. The process's own count is in steps of 10 ms, too coarse for small runs.
     pub fn cpu_ms(&self) -> f64 {
-        let stat = self.proc().stat().unwrap();
-        (stat.utime + stat.stime) as f64 * 1000.0 / procfs::ticks_per_second() as f64
+        let threads = self.proc().tasks().unwrap().flatten();
+        threads.filter_map(|thread| thread.schedstat().ok()).map(|it| it.sum_exec_runtime).sum::<u64>() as f64 / 1e6
     }
 
     /// The most that was resident since its start, its program's pages included.
