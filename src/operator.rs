@@ -69,7 +69,8 @@ pub async fn run(mut settings: Settings, stop: impl Future<Output = ()>) -> anyh
     let client = client::counted(client::connect().await.context("KUBECONFIG: cannot find a cluster")?);
 
     let start = async {
-        require_crd(&client).await?;
+        // On a worker, whose heap goes on to hold the stores. This thread's would keep the schemas' 4 MiB unused.
+        tokio::spawn(require_crd(client.clone())).await??;
         let user = match settings.pod_user {
             PodUser::Fixed(uid) => Some(uid),
             PodUser::Assigned => None,
@@ -196,11 +197,11 @@ async fn look_up(client: &Client, path: &str) -> Result<Value, u16> {
 
 /// Waits for a CRD that is applied together with us, and refuses one that would prune our fields. It reads the
 /// schema that the API server publishes, which takes no right.
-async fn require_crd(client: &Client) -> anyhow::Result<()> {
+async fn require_crd(client: Client) -> anyhow::Result<()> {
     // The published schema follows a change of the CRD a moment later.
     let mut chances = 3;
     loop {
-        match look_up(client, crd::OPENAPI_PATH).await.map(|published| crd::first_missing_field(&published)) {
+        match look_up(&client, crd::OPENAPI_PATH).await.map(|published| crd::first_missing_field(&published)) {
             Ok(None) => return Ok(()),
             Ok(Some(_)) if chances > 0 => chances -= 1,
             Ok(Some(field)) => bail!(

@@ -21,7 +21,7 @@ const COALESCE: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Board {
-    sheets: DashMap<Key, Sheet>,
+    sheets: DashMap<Key, Box<Sheet>>,
 }
 
 #[derive(Clone, Default)]
@@ -65,7 +65,7 @@ impl Board {
     fn change(&self, bus: &Bus<Key>, cluster: &Entry<ClusterRecord>, topic: Topic, change: impl FnOnce(&Part) -> Part) {
         let mut sheet = self.sheets.entry(cluster.key.clone()).or_default();
         if sheet.uid != cluster.uid {
-            *sheet = Sheet { uid: cluster.uid.clone(), ..Sheet::default() };
+            **sheet = Sheet { uid: cluster.uid.clone(), ..Sheet::default() };
         }
         let old = &mut sheet.parts[topic as usize];
         let new = change(old);
@@ -127,7 +127,9 @@ pub async fn reconcile(context: &Context, cluster: &Entry<ClusterRecord>) -> wri
     }
     if too_early_by.is_none() {
         context.writer.set_status(cluster, &status).await?;
-        context.board.sheets.alter(&cluster.key, |_, sheet| Sheet { written: Some(Instant::now()), ..sheet });
+        if let Some(mut sheet) = context.board.sheets.get_mut(&cluster.key) {
+            sheet.written = Some(Instant::now());
+        }
         for problem in &news {
             context.writer.warn(cluster, problem, &now).await;
         }

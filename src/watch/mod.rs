@@ -237,7 +237,7 @@ impl Cache {
         self.owned
             .iter()
             .flat_map(move |store| store.find(term::owner_uid(uid)))
-            .filter(move |owned| owned.owner_uid == uid)
+            .filter(move |owned| owned.belongs_to(uid))
     }
 
     /// Objects in other namespaces of any cluster that has, or had, this key.
@@ -245,7 +245,7 @@ impl Cache {
         self.owned
             .iter()
             .flat_map(|store| store.find(term::abroad(cluster)))
-            .filter(|owned| owned.is_abroad && owned.owner == *cluster)
+            .filter(|owned| owned.is_abroad && *owned.owner == *cluster)
     }
 
     pub fn select_pods(&self, namespace: &str, selector: &Labels) -> Vec<Arc<Entry<Pod>>> {
@@ -264,7 +264,7 @@ impl Cache {
 
     /// One of the cluster's published ConfigMaps, if it is the cluster's.
     pub fn published(&self, cluster: &Cluster, key: &Key) -> Option<(u64, serde_json::Value)> {
-        let owned = self.owned(Kind::ConfigMap, key).filter(|owned| owned.owner_uid == cluster.uid)?;
+        let owned = self.owned(Kind::ConfigMap, key).filter(|owned| owned.belongs_to(&cluster.uid))?;
         Some((owned.version, owned.object()))
     }
 

@@ -11,16 +11,18 @@ use crate::api::{
     Key, Kind, Labels,
     names::{self, component},
 };
+use internment::ArcIntern;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::sync::OnceLock;
 
+/// There are about 15 of these to a cluster, so each byte counts, and what they have in common is kept once.
 pub struct Owned {
     pub kind: Kind,
-    pub uid: String,
-    pub owner: Key,
-    pub owner_uid: String,
-    pub component: String,
+    pub uid: Box<str>,
+    pub owner: ArcIntern<Key>,
+    pub owner_uid: ArcIntern<str>,
+    pub component: ArcIntern<str>,
     /// It is in another namespace than its cluster, so Kubernetes will not collect it.
     pub is_abroad: bool,
     pub terminating: bool,
@@ -29,17 +31,17 @@ pub struct Owned {
     /// An autoscaler has set its replicas.
     pub autoscaled: bool,
     /// The annotation [`names::APPLIED`].
-    pub applied: String,
+    pub applied: Box<str>,
     /// Of a StatefulSet whose controller has seen its spec: the revision of up-to-date pods.
-    pub update_revision: Option<String>,
+    pub update_revision: Option<Box<str>>,
     /// Of a Secret: the keys that have a value. The values are not kept.
-    pub filled_keys: Vec<String>,
+    pub filled_keys: Box<[String]>,
     /// The annotation [`names::REVISION`].
-    pub revision: String,
+    pub revision: Box<str>,
     /// Of a plan: it may have a revision with Secrets.
     pub names_secrets: bool,
     /// The hash of the manifest that this version is known to satisfy.
-    pub satisfies: OnceLock<String>,
+    pub satisfies: OnceLock<u64>,
     json: Packed,
 }
 
@@ -66,10 +68,14 @@ struct KeptMetadata<'a> {
 #[serde(rename_all = "camelCase", default)]
 struct WorkloadStatus {
     observed_generation: i64,
-    update_revision: Option<String>,
+    update_revision: Option<Box<str>>,
 }
 
 impl Owned {
+    pub fn belongs_to(&self, cluster_uid: &str) -> bool {
+        *self.owner_uid == *cluster_uid
+    }
+
     /// Its labels, annotations, owners and body.
     pub fn object(&self) -> Value {
         serde_json::from_slice(&self.json.unpack()).unwrap_or_default()
@@ -105,20 +111,21 @@ impl Projection for Owned {
                 .iter()
                 .any(|by| by.manager == name && by.operation == "Update" && by.subresource == subresource)
         };
+        let annotation = |name: &str| metadata.annotations.get(name).map_or("", String::as_str).into();
         Some(Self {
             kind,
-            uid: metadata.uid.clone(),
-            owner,
-            owner_uid: object.owner_uid().unwrap_or_default().to_owned(),
-            component: component.to_owned(),
+            uid: metadata.uid.as_str().into(),
+            owner: owner.into(),
+            owner_uid: object.owner_uid().unwrap_or_default().into(),
+            component: component.into(),
             is_abroad: home.is_some(),
             terminating: metadata.deletion_timestamp.is_some(),
             has_unapplied_fields: managed(names::FIELD_MANAGER, ""),
             autoscaled: managed("kube-controller-manager", "scale"),
-            applied: metadata.annotations.get(names::APPLIED).cloned().unwrap_or_default(),
+            applied: annotation(names::APPLIED),
             update_revision: status.update_revision.filter(|_| status.observed_generation == metadata.generation),
             filled_keys: secret_data.into_iter().filter(|(_, value)| !value.is_empty()).map(|(key, _)| key).collect(),
-            revision: metadata.annotations.get(names::REVISION).cloned().unwrap_or_default(),
+            revision: annotation(names::REVISION),
             names_secrets: component == component::PLAN
                 && object.data.as_ref().is_some_and(|data| data.get().contains("secrets")),
             satisfies: OnceLock::new(),

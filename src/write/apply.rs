@@ -25,17 +25,18 @@ impl Writer {
                 format!("{} {} is outside the operator's WATCH_NAMESPACES or rights", manifest.kind, manifest.key);
             return Err(Error::Refused(Problem::new("NamespaceNotWatched", message)));
         }
-        if live.is_some_and(|live| live.owner_uid != manifest.body["metadata"]["labels"][names::UID]) {
+        if live.is_some_and(|live| *live.owner_uid != manifest.body["metadata"]["labels"][names::UID]) {
             return Err(not_ours(&manifest));
         }
         // The hash tells of fields that we no longer want; the comparison, of fields that others have changed.
         let hash = digest([manifest.body.to_string()]);
-        if live.is_some_and(|live| live.satisfies.get() == Some(&hash)) {
+        let number = u64::from_str_radix(&hash, 16).expect("a digest is 16 hex digits");
+        if live.is_some_and(|live| live.satisfies.get() == Some(&number)) {
             return Ok(());
         }
         let difference = live.map(|live| compare::difference(&live.object(), &manifest.body));
         if let (Some(live), Some(Difference::None)) = (live.filter(|live| live.applied.ends_with(&hash)), &difference) {
-            _ = live.satisfies.set(hash);
+            _ = live.satisfies.set(number);
             return Ok(());
         }
 
@@ -63,7 +64,7 @@ impl Writer {
         };
         // Whatever admission has made of it, writing the same again would change nothing.
         if let Some(stored) = self.cache.owned(kind, &key).filter(|stored| stored.version == written) {
-            _ = stored.satisfies.set(hash);
+            _ = stored.satisfies.set(number);
         }
         Ok(())
     }

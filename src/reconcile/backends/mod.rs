@@ -55,7 +55,7 @@ pub async fn reconcile(context: &Context, cluster: &Cluster) -> write::Result<Fi
     let part = |number| cache.owned(Kind::ConfigMap, &cluster.child(|name| names::backends_part(name, number)));
     context
         .writer
-        .prune((pieces.len()..=MAX_PARTS).filter_map(part).filter(|part| part.owner_uid == cluster.uid))
+        .prune((pieces.len()..=MAX_PARTS).filter_map(part).filter(|part| part.belongs_to(&cluster.uid)))
         .await?;
     Ok(findings)
 }

@@ -138,7 +138,7 @@ impl Found<'_> {
     /// Not while one of several Services is missing: the others' answer would pass for the whole group.
     fn follow(&mut self, cache: &Cache, cluster: &Cluster, twins: &[Twin<'_>]) {
         let exists =
-            |twin: &Twin<'_>| cache.owned(Kind::Service, &twin.key).is_some_and(|it| it.owner_uid == cluster.uid);
+            |twin: &Twin<'_>| cache.owned(Kind::Service, &twin.key).is_some_and(|it| it.belongs_to(&cluster.uid));
         if twins.len() == 1 || twins.iter().all(exists) {
             self.policy.dns = twins.iter().map(|twin| dns_name(&twin.key)).collect();
             self.policy.port = twins.first().and_then(|twin| twin.port.number());

@@ -85,7 +85,7 @@ pub async fn reconcile(context: &Context, record: &Entry<ClusterRecord>, cluster
     let stored = cache.owned(Kind::StatefulSet, &cluster.child(names::stateful_set));
     let update_revision = stored
         .as_ref()
-        .filter(|stored| stored.owner_uid == cluster.uid)
+        .filter(|stored| stored.belongs_to(&cluster.uid))
         .and_then(|stored| stored.update_revision.as_deref());
     let views: Vec<&Pod> = pods.iter().map(|pod| &pod.value).collect();
     let step =
@@ -190,7 +190,7 @@ async fn prune_abroad(context: &Context, key: &Key, current: Option<&str>) -> wr
     // The watch of clusters may be behind that of their objects.
     if let Some((cluster, _)) = context.writer.get(Kind::VarnishCluster, key).await? {
         let metadata = &cluster["metadata"];
-        orphans.retain(|owned| metadata["uid"] != owned.owner_uid || !metadata["deletionTimestamp"].is_null());
+        orphans.retain(|owned| metadata["uid"] != *owned.owner_uid || !metadata["deletionTimestamp"].is_null());
     }
     refusal(context.writer.prune(orphans).await)?.inspect(|problem| tracing::warn!("{}", problem.message));
     Ok(())

@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 pub async fn ensure(context: &Context, cluster: &Cluster, status: &Status) -> write::Result<String> {
     let (cache, writer) = (&context.cache, &context.writer);
     let (key, entry) = access::admin_secret_location(cluster);
-    let is_ours = cache.owned(Kind::Secret, &key).is_some_and(|live| live.owner_uid == cluster.uid);
+    let is_ours = cache.owned(Kind::Secret, &key).is_some_and(|live| live.belongs_to(&cluster.uid));
     let theirs = cache.secrets.get(&key).filter(|_| cluster.spec.varnish.adm_auth.is_some() && !is_ours);
 
     let Some(theirs) = theirs else {
@@ -50,7 +50,7 @@ pub async fn ensure(context: &Context, cluster: &Cluster, status: &Status) -> wr
 pub async fn ensure_own(context: &Context, cluster: &Cluster, manifest: Manifest, entry: &str) -> write::Result {
     let live = context.cache.owned(Kind::Secret, &manifest.key);
     let is_emptied =
-        |live: &Owned| live.owner_uid == cluster.uid && !live.filled_keys.iter().any(|filled| filled == entry);
+        |live: &Owned| live.belongs_to(&cluster.uid) && !live.filled_keys.iter().any(|filled| filled == entry);
     if let Some(live) = live.as_ref().filter(|live| is_emptied(live)) {
         context.writer.patch(Kind::Secret, &live.key, live.version, json!({"data": generated(entry)?})).await?;
         return Err(Error::Conflict);

@@ -27,7 +27,7 @@ pub fn is_under_way(cluster: &ClusterRecord, stateful_set: &Value, pods: &[Arc<E
 /// Or deleting the cluster would delete the user's VCL.
 pub async fn release_config_maps(context: &Context, uid: &str) -> write::Result {
     let claimed: Vec<_> =
-        context.cache.owned_by(uid).filter(|owned| owned.component == names::component::USER_VCL).collect();
+        context.cache.owned_by(uid).filter(|owned| &*owned.component == names::component::USER_VCL).collect();
     for config_map in claimed {
         let mut owners = config_map.object()["metadata"]["ownerReferences"].as_array().cloned().unwrap_or_default();
         owners.retain(|owner| owner["uid"] != uid);

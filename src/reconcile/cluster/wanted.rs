@@ -35,7 +35,7 @@ impl Wanted {
         let pods = cache.cache_pods(cluster);
         let live = cache.owned(Kind::StatefulSet, &cluster.child(names::stateful_set));
         let object =
-            live.as_ref().filter(|live| live.owner_uid == cluster.uid).map_or(Value::Null, |live| live.object());
+            live.as_ref().filter(|live| live.belongs_to(&cluster.uid)).map_or(Value::Null, |live| live.object());
         let claims = workload::claim_templates(cluster);
         let ours = live.as_ref().filter(|_| !object.is_null()).map(|live| Live {
             object: &object,

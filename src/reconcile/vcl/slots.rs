@@ -26,7 +26,7 @@ fn slot_keys(cluster: &Cluster) -> impl Iterator<Item = Key> {
 /// By name: anyone can give an object of their own a cluster's labels.
 pub fn slots(context: &Context, cluster: &Cluster) -> Vec<Arc<Entry<Owned>>> {
     let slots = slot_keys(cluster).filter_map(|key| context.cache.owned(Kind::ConfigMap, &key));
-    slots.filter(|slot| slot.owner_uid == cluster.uid).collect()
+    slots.filter(|slot| slot.belongs_to(&cluster.uid)).collect()
 }
 
 pub async fn prune_slots(context: &Context, cluster: &Cluster, plan: &Plan) -> write::Result {
@@ -36,7 +36,7 @@ pub async fn prune_slots(context: &Context, cluster: &Cluster, plan: &Plan) -> w
 }
 
 pub fn holds(slot: &Owned, id: &exchange::RevisionId) -> bool {
-    !slot.terminating && slot.revision == id.0
+    !slot.terminating && *slot.revision == id.0
 }
 
 fn with_needs(inputs: &Inputs) -> Revision {
