@@ -8,20 +8,21 @@ use crate::{
     api::{Key, Kind, names},
     watch::{Object, pod_of},
 };
-use anyhow::{Context, bail};
+use anyhow::{Context, bail, ensure};
 use bytes::Bytes;
 use futures::future::try_join_all;
-use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, Uri};
+use http::{HeaderMap, HeaderName, HeaderValue, Method, Request, StatusCode, Uri, header::CONNECTION};
 use http_body_util::{BodyExt, Empty};
 use hyper::client::conn::http1::SendRequest;
 use hyper_util::rt::TokioIo;
 use k8s_openapi::{ByteString, api::core::v1::Pod};
 use serde_json::{Value, json};
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
 /// A pod takes 64 from callers that it does not know by their address.
 const MOST_CONNECTIONS: usize = 16;
 const URLS_WORTH_A_CONNECTION: usize = 8;
+const RETRIES: usize = 3;
 
 type Gate = SendRequest<Empty<Bytes>>;
 
@@ -113,32 +114,55 @@ impl Common {
         let replies = self.connection.run(async |remote| {
             let (pod, token) = tokio::try_join!(ready_pod(&remote, cluster), token(&remote, cluster))?;
             fields.entry("x-invalidation-token").or_insert(HeaderValue::from_bytes(&token)?);
-            let send = async |urls: &[Uri]| {
-                let (mut gate, mut replies) = (forward(&remote, &pod).await?, Vec::new());
-                for url in urls {
-                    let mut reply = exchange(&mut gate, &verb, url, &fields)
-                        .await
-                        .unwrap_or_else(|error| json!({"result": "failed", "message": format!("{error:#}")}));
-                    reply["request"] = json!(if method == "BAN" { "ban".into() } else { url.to_string() });
-                    replies.push(reply);
-                }
-                anyhow::Ok(replies)
-            };
             let shares = urls.chunks(urls.len().div_ceil(MOST_CONNECTIONS).max(URLS_WORTH_A_CONNECTION));
-            Ok(try_join_all(shares.map(send)).await?.concat())
+            let mut replies =
+                try_join_all(shares.map(|urls| send_all(&remote, &pod, &verb, urls, &fields))).await?.concat();
+            for (reply, url) in replies.iter_mut().zip(urls) {
+                reply["request"] = json!(if method == "BAN" { "ban".into() } else { url.to_string() });
+            }
+            Ok(replies)
         })?;
         self.output.show(&replies, || replies.iter().map(describe).collect())?;
         Ok(if replies.iter().all(|reply| reply["result"] == "done") { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 }
 
-async fn exchange(gate: &mut Gate, method: &Method, url: &Uri, fields: &HeaderMap) -> anyhow::Result<Value> {
+/// On one connection, or a new one if the pod has no room or has closed it.
+async fn send_all(
+    remote: &Remote,
+    pod: &Key,
+    method: &Method,
+    urls: &[Uri],
+    fields: &HeaderMap,
+) -> anyhow::Result<Vec<Value>> {
+    let (mut gate, mut replies, mut retries) = (forward(remote, pod).await?, Vec::new(), 0);
+    while let Some(url) = urls.get(replies.len()) {
+        let mut fields = fields.clone();
+        // A port-forward outlives its user by a second, and so would take the next command's room.
+        fields.extend((replies.len() + 1 == urls.len()).then_some((CONNECTION, HeaderValue::from_static("close"))));
+        match exchange(&mut gate, method, url, fields).await {
+            Ok(reply) => replies.push(reply),
+            Err(error) if retries == RETRIES => {
+                replies.push(json!({"result": "failed", "message": format!("{error:#}")}))
+            }
+            Err(_) => {
+                retries += 1;
+                tokio::time::sleep(Duration::from_secs(1)).await;
+                gate = forward(remote, pod).await.unwrap_or(gate);
+            }
+        }
+    }
+    Ok(replies)
+}
+
+async fn exchange(gate: &mut Gate, method: &Method, url: &Uri, fields: HeaderMap) -> anyhow::Result<Value> {
     let path = url.path_and_query().map_or("/", |path| path.as_str());
     let request = Request::builder().method(method).uri(path);
     let mut request = request.header("host", url.authority().map_or("", |host| host.as_str())).body(Empty::new())?;
-    request.headers_mut().extend(fields.clone());
+    request.headers_mut().extend(fields);
     gate.ready().await.context("the pod has closed the connection")?;
     let (head, body) = gate.send_request(request).await.context("the pod does not answer")?.into_parts();
+    ensure!(head.status != StatusCode::TOO_MANY_REQUESTS, "the pod is busy; send it again");
     Ok(serde_json::from_slice(&body.collect().await?.to_bytes()).unwrap_or(json!({"result": head.status.to_string()})))
 }
 

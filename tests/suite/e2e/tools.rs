@@ -38,8 +38,11 @@ async fn status_follows_a_rollout_that_the_commands_steer_and_purge_and_ban_reac
         kube.ours(&["ban", "cache", "--url", "(", "-o", "json"], "").await.expect(1, &[]).json()[0]["result"],
         "refused"
     );
-    let replies = kube.ours(&[&many[..], &["-o", "json"]].concat(), "").await.expect(0, &[]).json();
-    assert!(items(&replies).iter().map(|reply| &reply["request"]).eq(&urls));
+    // Together they want more connections than a pod takes.
+    let as_json = [&many[..], &["-o", "json"]].concat();
+    for ran in futures::future::join_all([(); 6].map(|()| kube.ours(&as_json, ""))).await {
+        assert!(items(&ran.expect(0, &[]).json()).iter().map(|reply| &reply["request"]).eq(&urls));
+    }
     kube.ours(&["purge", "typo", "http://a/"], "").await.expect(1, &["there is no VarnishCluster typo"]);
     let status =
         eventually!(kube.ours(&["status", "cache", "-o", "json"], "").await.json(), |it| it["pods"][1]["hits"]
