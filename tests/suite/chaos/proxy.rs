@@ -170,6 +170,8 @@ impl Shared {
                 self.state.lock().throttled.push(Instant::now());
                 return Ok(refusal(429, RETRY_AFTER.as_secs()));
             }
+            // If its cache of pods was the first to start, a young API server has forgotten no version of them.
+            Mode::Expire if is_watch && head.uri.path().ends_with("/pods") => return Ok(refusal(410, 0)),
             // Of two values for a parameter, the API server takes the first.
             Mode::Expire if is_watch => head.uri = uri.replacen('?', "?resourceVersion=1&", 1).parse()?,
             Mode::Expire if uri.contains("continue=") => tokio::time::sleep(Duration::from_millis(700)).await,
