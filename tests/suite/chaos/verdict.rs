@@ -93,17 +93,26 @@ impl Verdict {
 
     /// No write changes an object that another replica has written since it was sent. A late create can change nothing.
     fn judge_order(&mut self, writes: &[&Request]) {
-        let mut last_writes = HashMap::<_, &Request>::new();
+        let mut successes = HashMap::<_, Vec<&Request>>::new();
         for write in writes {
             let ((sender, sent), object) = (write.sender(), &write.object_ref);
-            let key = (&object.resource, &object.namespace, &object.name);
-            let successor = last_writes.get(&key).filter(|last| last.sender().0 != sender && last.sender().1 > sent);
+            let earlier = successes.entry((&object.resource, &object.namespace, &object.name)).or_default();
+            // Of two that the API server has at once, the log does not tell which was stored first.
+            let successor = earlier
+                .iter()
+                .rev()
+                .take_while(|it| it.answered > sent)
+                .find(|it| it.sender().0 != sender && it.sender().1 > sent && it.answered <= write.received);
             match successor {
                 Some(_) if !write.succeeded() => self.refused_late_writes += 1,
-                Some(last) if write.verb != "create" => {
-                    self.violations.push(format!("{} overwrote {}", write.describe(), last.user_agent))
-                }
-                _ if write.succeeded() => _ = last_writes.insert(key, write),
+                Some(last) if write.verb != "create" => self.violations.push(format!(
+                    "{}, received at {}, overwrote {}, answered at {}",
+                    write.describe(),
+                    write.received,
+                    last.user_agent,
+                    last.answered
+                )),
+                _ if write.succeeded() => earlier.push(write),
                 _ => {}
             }
         }
@@ -136,7 +145,7 @@ impl Verdict {
 }
 
 #[test]
-fn a_takeover_within_a_term_and_a_write_outside_one_are_noticed() {
+fn a_takeover_within_a_term_a_write_outside_one_and_an_overwrite_are_noticed() {
     let request = |sender: &str, second: i64, resource: &str| {
         let (at, body) =
             (Timestamp::from_second(second).unwrap(), serde_json::json!({"spec": {"holderIdentity": sender}}));
@@ -152,4 +161,12 @@ fn a_takeover_within_a_term_and_a_write_outside_one_are_noticed() {
     };
     assert_eq!(violations(5, 3), [""; 0]);
     assert!(violations(3, 2)[0].contains("took the Lease") && violations(5, 6)[0].contains("was sent in the Term"));
+
+    let at = |second| Timestamp::from_second(second).unwrap();
+    let overwrites = |received| {
+        let late = Request { received: at(received), answered: at(9), ..request("a", 3, "services") };
+        let successor = Request { answered: at(7), ..request("b", 6, "services") };
+        judge(&[request("a", 0, "leases"), request("b", 5, "leases"), successor, late], &[]).violations.len()
+    };
+    assert_eq!([overwrites(8), overwrites(5)], [1, 0]);
 }
