@@ -123,6 +123,7 @@ async fn the_pods_token_reads_its_published_objects_and_writes_its_report_and_no
     let _operator = Operator::start_in_both(&kube, &other).await;
     kube.create("VarnishCluster", "neighbour", cluster(json!({}))).await;
     for kube in [&kube, &other] {
+        kube.create("ConfigMap", "vcl", json!({"data": {"main.vcl": "#"}})).await;
         kube.create_cluster(own_vcl()).await;
         kube.settled().await;
     }
